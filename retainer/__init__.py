@@ -1,0 +1,1 @@
+"""Real-time churn and handset replacement alerts for mobile operators."""

@@ -1,0 +1,1 @@
+"""Pure alert logic: rules, caps and holdout. The clock is an argument."""

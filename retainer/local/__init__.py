@@ -1,0 +1,1 @@
+"""Starts Kafka, Redis and the rest on one machine."""

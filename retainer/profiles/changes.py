@@ -1,0 +1,70 @@
+"""Valid events as arrays, ready to merge. Kafka messages and history files both become these."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.details import Handset
+from retainer.schemas.attributes import AttributeValue
+
+
+class Usage(NamedTuple):
+    """The daily totals of one feed, an event a row."""
+
+    row: NDArray[np.int32]  # whose they are: an index into `Changes.ids`
+    day: NDArray[np.int32]
+    totals: NDArray[np.float32]  # [n, 4]; NaN is a null field
+    correction: NDArray[np.bool_]
+    timestamp_ms: NDArray[np.int64]  # 0 for files, which never undo a correction
+
+    @classmethod
+    def of(
+        cls, row: NDArray[np.int32], day: NDArray[np.int32], totals: NDArray[np.float32]
+    ) -> "Usage":
+        """Plain totals, as files hold them."""
+        return cls(row, day, totals, np.zeros(len(row), bool), np.zeros(len(row), np.int64))
+
+    def where(self, keep: NDArray[np.bool_]) -> "Usage":
+        return Usage._make(column[keep] for column in self)
+
+
+NO_USAGE = Usage.of(np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 4), np.float32))
+
+
+class AttributeUpdate(NamedTuple):
+    row: int
+    day: int
+    timestamp_ms: int
+    values: dict[str, AttributeValue]
+
+
+class Sighting(NamedTuple):
+    row: int
+    handset: Handset  # first and last seen on the day of the sighting
+
+
+class Erased(NamedTuple):
+    row: int
+    day: int
+
+
+@dataclass
+class Changes:
+    ids: list[str]  # each subscriber once
+    usage: tuple[Usage, Usage] = (NO_USAGE, NO_USAGE)  # calls, data
+    attributes: list[AttributeUpdate] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    erasures: list[Erased] = field(default_factory=list)
+
+    def between(self, first_day: int, last_day: int) -> "Changes":
+        """The events dated in that span, for the same ids in the same order."""
+        calls, data = (u.where((u.day >= first_day) & (u.day <= last_day)) for u in self.usage)
+        return Changes(
+            self.ids,
+            (calls, data),
+            [update for update in self.attributes if first_day <= update.day <= last_day],
+            [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
+            [erased for erased in self.erasures if first_day <= erased.day <= last_day],
+        )

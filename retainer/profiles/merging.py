@@ -1,0 +1,119 @@
+"""Merges events into profiles. The result does not depend on their order or on repeats."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.batch import BLANK, Profiles
+from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
+from retainer.profiles.cells import ABSENT
+from retainer.profiles.changes import AttributeUpdate, Changes
+from retainer.profiles.details import MAX_HANDSETS, Details, Handset
+from retainer.profiles.window import Outcome, merge_usage
+from retainer.schemas.days import WINDOW_DAYS
+from retainer.schemas.events import FEEDS
+
+_T = TypeVar("_T", str, float)
+
+
+@dataclass
+class Merged:
+    changed: NDArray[np.bool_]  # by profile
+    filled: FilledCounts = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)  # as in "calls.too_old"
+
+
+def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALENDAR) -> Merged:
+    """Changes `profiles`, which must be those of `changes.ids`, in place."""
+    merged = Merged(np.zeros(len(profiles), bool))
+    for row, day in changes.erasures:
+        merged.changed[row] |= _erase(profiles, row, day)
+
+    for feed, usage in enumerate(changes.usage):
+        if not len(usage.row):
+            continue
+        outcomes, changed = merge_usage(profiles, feed, usage, calendar[feed].closed)
+        merged.changed |= changed
+        days, counts = np.unique(usage.day[outcomes == Outcome.FILLED], return_counts=True)
+        for day, count in zip(days.tolist(), counts.tolist(), strict=True):
+            merged.filled[feed, day] = count
+        for outcome, count in enumerate(np.bincount(outcomes).tolist()):
+            if count:
+                merged.outcomes[f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}"] = count
+
+    erased_through = profiles.fixed["erased_through"].tolist()
+    for update in changes.attributes:
+        if update.day > erased_through[update.row]:
+            merged.changed[update.row] |= _set_attributes(profiles.details[update.row], update)
+    for row, handset in changes.sightings:
+        if handset.last_seen > erased_through[row]:
+            merged.changed[row] |= _add_sighting(profiles.details[row], handset)
+    return merged
+
+
+def _set_attributes(details: Details, update: AttributeUpdate) -> bool:
+    changed = False
+    for name, value in update.values.items():
+        offered, stored = (update.day, update.timestamp_ms, value), details.attributes.get(name)
+        # Values decide a tie, or the order of arrival would.
+        if stored is None or (offered[:2], repr(value)) > (stored[:2], repr(stored[2])):
+            details.attributes[name] = offered
+            changed = True
+    return changed
+
+
+def _add_sighting(details: Details, seen: Handset) -> bool:
+    identity = seen.identity
+    handsets = []
+    for known in details.handsets:
+        if known.identity == identity:
+            seen = _combined(known, seen)
+        else:
+            handsets.append(known)
+    handsets.append(seen)
+    handsets.sort(key=lambda h: (h.last_seen, h.first_seen, h.brand, h.model), reverse=True)
+    before, details.handsets = details.handsets, handsets[:MAX_HANDSETS]
+    return details.handsets != before
+
+
+def _combined(one: Handset, other: Handset) -> Handset:
+    return Handset(
+        min(one.brand, other.brand),
+        min(one.model, other.model),
+        min(one.first_seen, other.first_seen),
+        max(one.last_seen, other.last_seen),
+        _greater(one.network, other.network),
+        _greater(one.price, other.price),
+        _greater(one.screen_inches, other.screen_inches),
+    )
+
+
+def _greater(one: _T | None, other: _T | None) -> _T | None:
+    return other if one is None else one if other is None else max(one, other)
+
+
+def _erase(profiles: Profiles, row: int, day: int) -> bool:
+    """Forgets all that is dated `day` or earlier, and remembers to refuse it from now on."""
+    old = profiles.fixed[row].copy()
+    if day <= old["erased_through"]:
+        return False
+    profiles.fixed[row] = BLANK
+    record = profiles.fixed[row]
+    record["erased_through"] = day
+    for feed, newest in enumerate(old["newest"].tolist()):
+        if newest > day:
+            record["newest"][feed] = newest
+            record["cells"][feed] = old["cells"][feed]
+            record["cells"][feed, : max(WINDOW_DAYS - (newest - day), 0)] = ABSENT
+
+    details = profiles.details[row]
+    details.attributes = {name: at for name, at in details.attributes.items() if at[0] > day}
+    details.handsets = [handset for handset in details.handsets if handset.last_seen > day]
+    for handset in details.handsets:
+        handset.first_seen = max(handset.first_seen, day + 1)
+    details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
+    details.corrections = [cell for cell in details.corrections if cell[1] > day]
+    return True

@@ -1,0 +1,122 @@
+"""Merges daily totals into the rolling windows."""
+
+from enum import IntEnum
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.cells import ABSENT, NULL, ZERO, encode
+from retainer.profiles.changes import Usage
+from retainer.schemas.days import WINDOW_DAYS
+
+
+class Outcome(IntEnum):
+    """What became of one usage event."""
+
+    FILLED = 0  # the first record of that day
+    UPDATED = 1
+    REPEATED = 2
+    LOWER = 3  # below the stored total, and not a correction
+    TOO_OLD = 4
+    ERASED = 5
+
+
+def merge_usage(
+    profiles: Profiles, feed: int, usage: Usage, closed_day: int
+) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """Returns each event's `Outcome`, and whether each profile changed."""
+    outcomes = np.empty(len(usage.row), np.uint8)
+    changed = np.zeros(len(profiles), bool)
+    fixed = profiles.fixed
+    _merge(
+        fixed["cells"][:, feed],
+        fixed["newest"][:, feed],
+        fixed["erased_through"],
+        closed_day,
+        usage.row,
+        usage.day,
+        encode(_without_corrected_totals(profiles, feed, usage)),
+        usage.correction,
+        outcomes,
+        changed,
+    )
+    return outcomes, changed
+
+
+def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> NDArray[np.float32]:
+    """Blanks each total that was sent before a correction of it, and notes new corrections."""
+    affected = np.fromiter((bool(details.corrections) for details in profiles.details), bool)
+    affected[usage.row[usage.correction]] = True
+    if not affected.any():
+        return usage.totals
+    totals = usage.totals.copy()
+    for event in np.flatnonzero(affected[usage.row]):
+        row, day, sent_ms = usage.row[event], int(usage.day[event]), int(usage.timestamp_ms[event])
+        details = profiles.details[row]
+        corrected_ms = {correction[:3]: correction[3] for correction in details.corrections}
+        for field in np.flatnonzero(~np.isnan(totals[event])).tolist():
+            if sent_ms < corrected_ms.get((feed, day, field), sent_ms):
+                totals[event, field] = np.nan
+            elif usage.correction[event]:
+                corrected_ms[feed, day, field] = sent_ms
+        left_window = profiles.fixed["newest"][row] - WINDOW_DAYS
+        details.corrections = sorted(
+            (*cell, ms) for cell, ms in corrected_ms.items() if cell[1] > left_window[cell[0]]
+        )
+    return totals
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _merge(
+    cells: NDArray[np.uint16],
+    newest: NDArray[np.int32],
+    erased_through: NDArray[np.int32],
+    closed_day: int,
+    rows: NDArray[np.int32],
+    days: NDArray[np.int32],
+    codes: NDArray[np.uint16],
+    corrections: NDArray[np.bool_],
+    outcomes: NDArray[np.uint8],
+    changed: NDArray[np.bool_],
+) -> None:
+    # Each window moves once, to its newest day, so that a backfill does not move it 180 times.
+    target = newest.copy()
+    for event in range(len(rows)):
+        row, day = rows[event], days[event]
+        if day > max(target[row], erased_through[row], closed_day - WINDOW_DAYS):
+            target[row] = day
+    for row in range(len(newest)):
+        if target[row] > newest[row]:
+            _advance(cells[row], target[row] - newest[row])
+            newest[row] = target[row]
+
+    for event in range(len(rows)):
+        row, day = rows[event], days[event]
+        if day <= erased_through[row]:
+            outcomes[event] = Outcome.ERASED
+        elif day <= max(newest[row], closed_day) - WINDOW_DAYS:
+            outcomes[event] = Outcome.TOO_OLD
+        else:
+            stored = cells[row, WINDOW_DAYS - 1 - (newest[row] - day)]
+            outcome = Outcome.FILLED if stored[0] == ABSENT else Outcome.REPEATED
+            for field in range(4):
+                code = codes[event, field]
+                if code > stored[field] or (corrections[event] and code > NULL):
+                    stored[field] = code
+                    changed[row] = True
+                    if outcome == Outcome.REPEATED:
+                        outcome = Outcome.UPDATED
+                elif ZERO <= code < stored[field]:
+                    outcome = Outcome.LOWER
+            outcomes[event] = outcome
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _advance(window: NDArray[np.uint16], days: int) -> None:
+    kept = max(WINDOW_DAYS - days, 0)
+    for position in range(kept):
+        for field in range(4):
+            window[position, field] = window[position + days, field]
+    window[kept:] = ABSENT

@@ -1,0 +1,1 @@
+"""What crosses a boundary: events, scores, alerts, settings and the models' contract."""

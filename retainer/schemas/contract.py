@@ -1,0 +1,91 @@
+"""What a served model version promises its callers.
+
+Every input and output has the batch dimension B first, and B is at most `MAX_BATCH`.
+
+Inputs of `PREDICT` and `EXPLAIN`:
+    numbers             float32 [B, len(Description.numbers)]   NaN is unknown
+    categories          string  [B, len(Description.categories)]   "" is unknown
+and those of the following that `Description.tensors` names:
+    calls, data         float32 [B, STEPS, 4]   scaled to [0, 1]; NaN where a step is unknown
+    handset_categories  string  [B, HANDSET_SLOTS, 2]   brand and network
+    handset_numbers     float32 [B, HANDSET_SLOTS, 2]   price and screen size
+Slot 0 is the current handset. An empty slot has the brand "". An input of width 0 is left out.
+
+Outputs:
+    PREDICT   probability [B], percentile [B]
+    EXPLAIN   effects [B, len(Description.groups)]: how far the logit falls when that group of
+              inputs is reset to typical. MLT-DAE adds filled [B, len(Description.numbers)].
+    DESCRIBE  description string [B], for the int32 input request [B]: a `Description` as JSON
+"""
+
+import datetime
+from typing import Any, Literal, Protocol, TypeAlias
+
+from msgspec import Struct
+
+ModelName: TypeAlias = Literal["churn", "upgrade"]
+MODELS: tuple[ModelName, ...] = ("churn", "upgrade")
+
+PREDICT = "serving_default"
+EXPLAIN = "explain"
+DESCRIBE = "describe"
+
+LIVE_LABEL = "live"
+SHADOW_LABEL = "shadow"
+
+# Raise this when a derived input or a tensor changes its meaning: older versions are then refused.
+FEATURE_VERSION = 1
+
+MAX_BATCH = 512
+STEPS = 36
+HANDSET_SLOTS = 5
+
+InputKind: TypeAlias = Literal["derived", "number", "category", "date", "flag"]
+Tensors: TypeAlias = dict[str, Any]  # NumPy arrays; strings are `str` in arrays of dtype object
+
+
+class ModelInput(Struct, frozen=True):
+    """A column that is derived from usage and handsets, or an attribute of the given type."""
+
+    name: str
+    kind: InputKind
+    group: str  # the unit in which alerts are explained
+
+
+class Reference(Struct):
+    """How one input, or the probability, was distributed when the version was trained."""
+
+    shares: list[float]  # per bin (or per category, then all others), and last the missing share
+    edges: list[float] = []  # numbers: bin i holds edges[i-1] <= x < edges[i]
+    categories: list[str] = []
+
+
+class Description(Struct):
+    model: ModelName
+    feature_version: int
+    numbers: list[ModelInput]
+    categories: list[ModelInput]
+    groups: list[str]
+    tensors: list[str] = []
+    metrics: dict[str, float] = {}
+    references: dict[str, Reference] = {}  # by input name, and "probability"
+    preset: str = "default"
+    trained_through: datetime.date | None = None
+    simulated: bool = False  # trained on simulated subscribers
+
+
+class ServedVersion(Struct):
+    version: int
+    description: Description
+
+
+class Predictor(Protocol):
+    """Calls models, over gRPC or in this process."""
+
+    async def resolve(self, model: ModelName, label: str) -> ServedVersion | None:
+        """The version that a label names now, or None if there is none."""
+
+    async def call(
+        self, model: ModelName, version: int, signature: str, inputs: Tensors
+    ) -> Tensors:
+        """Run a signature on any number of rows. Raises `UnavailableError` if it cannot now."""

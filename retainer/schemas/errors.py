@@ -1,0 +1,9 @@
+"""The errors that users are meant to read."""
+
+
+class RetainerError(Exception):
+    """A problem that the user can fix. The command line prints its message and no traceback."""
+
+
+class UnavailableError(RetainerError):
+    """A server did not answer, or cannot help yet. A worker waits and tries again."""

@@ -1,0 +1,91 @@
+"""The input messages, as msgspec types that validate while they decode."""
+
+import datetime
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from retainer.schemas.attributes import Attribute
+
+Feed: TypeAlias = Literal["calls", "data"]
+Source: TypeAlias = Literal["calls", "data", "subscribers", "handsets"]
+
+FEEDS: tuple[Feed, ...] = ("calls", "data")
+SOURCES: tuple[Source, ...] = (*FEEDS, "subscribers", "handsets")
+USAGE_FIELDS: dict[Feed, tuple[str, ...]] = {
+    "calls": ("out_calls", "out_seconds", "in_calls", "in_seconds"),
+    "data": ("sessions", "seconds", "up_bytes", "down_bytes"),
+}
+
+MAX_ID_CHARS = 128
+MAX_TEXT_CHARS = 256
+MAX_NUMBER = 1e15  # a petabyte a day; a profile's cells reach a little further
+MAX_MESSAGE_BYTES = 64 * 1024
+EARLIEST_DATE = datetime.date(1970, 1, 1)
+
+SubscriberId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
+Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
+Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
+
+_Field: TypeAlias = tuple[str, Any] | tuple[str, Any, Any]
+
+_HANDSET_FIELDS: list[_Field] = [
+    ("date", datetime.date),
+    ("brand", Name),
+    ("model", Name),
+    ("network", Text | None, None),
+    ("price", Amount | None, None),
+    ("screen_inches", Amount | None, None),
+]
+
+
+class Erasure(msgspec.Struct):
+    """Forget everything about a subscriber that is dated `date` or earlier."""
+
+    subscriber_id: SubscriberId
+    date: datetime.date
+
+
+def event_type(
+    source: Source, attributes: Mapping[str, Attribute], renamed: Mapping[str, str] | None = None
+) -> type[Any]:
+    """The message type of one input topic. `renamed` maps our field names to the operator's."""
+    return msgspec.defstruct(
+        source.capitalize(),
+        [("subscriber_id", SubscriberId), *_fields(source, attributes)],
+        rename=dict(renamed or {}),
+        gc=False,
+    )
+
+
+def field_names(source: Source, attributes: Mapping[str, Attribute]) -> list[str]:
+    return ["subscriber_id", *(field[0] for field in _fields(source, attributes))]
+
+
+def _fields(source: Source, attributes: Mapping[str, Attribute]) -> list[_Field]:
+    if source == "handsets":
+        return _HANDSET_FIELDS
+    if source == "subscribers":
+        # Left out keeps the stored value; null makes it unknown.
+        declared: list[_Field] = [
+            (name, _value_type(attribute) | None | UnsetType, UNSET)
+            for name, attribute in attributes.items()
+        ]
+        return [("date", datetime.date | None, None), *declared]
+    totals: list[_Field] = [(name, Amount | None, None) for name in USAGE_FIELDS[source]]
+    return [("date", datetime.date), *totals, ("correction", bool, False)]
+
+
+def _value_type(attribute: Attribute) -> Any:
+    low = -MAX_NUMBER if attribute.min is None else attribute.min
+    high = MAX_NUMBER if attribute.max is None else attribute.max
+    return {
+        "number": Annotated[float, Meta(ge=low, le=high)],
+        "category": Text | Annotated[int, Meta(ge=-(2**53), le=2**53)],  # as in "star_level": 3
+        "date": datetime.date,
+        "flag": bool,
+        "text": Text,
+    }[attribute.type]

@@ -1,0 +1,62 @@
+"""The messages that Retainer produces."""
+
+import datetime
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from retainer.schemas.contract import ModelName
+
+WithheldReason: TypeAlias = Literal[
+    "opted_out", "too_little_history", "just_replaced", "contact_cap", "daily_budget", "holdout"
+]
+
+
+class ModelScore(Struct, gc=False):
+    probability: float
+    percentile: float  # 0 to 100, among the active lines that the version was validated on
+    version: int
+
+
+class Score(Struct, gc=False, omit_defaults=True):
+    """Keyed by subscriber. A tombstone follows when the subscriber is erased or expires."""
+
+    subscriber_id: str
+    as_of: datetime.date
+    scored_at_ms: int  # rises with each score of one subscriber
+    active: bool  # false for a line that is closed or long silent
+    churn: ModelScore | None  # None while that model is not served
+    upgrade: ModelScore | None
+    shadow: dict[ModelName, ModelScore] | None = None  # candidates, which never alert
+
+
+class Alert(Struct, omit_defaults=True):
+    """On `alerts` it is to be acted on. On `withheld` it says why it must not be."""
+
+    alert_id: str
+    subscriber_id: str
+    rule: str
+    model: ModelName
+    as_of: datetime.date
+    raised_at: datetime.datetime
+    probability: float
+    percentile: float
+    version: int
+    priority: int
+    reasons: list[str]
+    missing_inputs: list[str]
+    deliver_after: datetime.datetime | None = None
+    expected_loss: float | None = None
+    attributes: dict[str, Any] | None = None
+    withheld: WithheldReason | None = None
+
+
+class DeadLetter(Struct):
+    topic: str
+    partition: int
+    offset: int
+    timestamp_ms: int
+    reason: str
+    key: bytes | None  # base64 in JSON, like the value
+    value: bytes | None
+    truncated: bool  # key or value was cut to fit the topic

@@ -1,0 +1,1 @@
+"""Score, decide and explain, given a predictor. Shared by worker, sweep and backtest."""

@@ -1,0 +1,1 @@
+"""The TensorFlow Serving client, the model repository and the built-in server."""

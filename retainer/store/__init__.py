@@ -1,0 +1,1 @@
+"""Profiles, offsets and the outbox in Redis."""

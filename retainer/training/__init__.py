@@ -1,0 +1,1 @@
+"""Data sets, MRPM, MLT-DAE, evaluation, export and backtest."""

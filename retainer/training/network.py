@@ -1,0 +1,42 @@
+"""A fitted network, as each model hands it to calibration and export."""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.schemas.contract import Tensors
+
+UNKNOWN_CODE = 0  # the text was ""
+OTHER_CODE = 1  # the text is not in the vocabulary
+FIRST_CODE = 2
+
+
+@dataclass
+class Network:
+    """A numeric, backend-neutral Keras core, and the vocabularies that turn text into its codes.
+
+    The core takes a dict of the contract's inputs: numbers raw and with NaN, text as int32 codes.
+    All scaling and binning is inside it. It returns a dict that holds `logit` [B], the uncalibrated
+    log-odds of the positive class. MLT-DAE also returns `filled`, the numbers with their gaps filled.
+    """
+
+    core: keras.Model
+    vocabularies: dict[str, list[list[str]]]  # by text input, then by position on its last axis
+
+    def encode(self, inputs: Tensors) -> Tensors:
+        return encode_text(inputs, self.vocabularies)
+
+
+def encode_text(inputs: Tensors, vocabularies: dict[str, list[list[str]]]) -> Tensors:
+    return inputs | {
+        name: np.stack([_codes(inputs[name][..., i], words) for i, words in enumerate(columns)], -1)
+        for name, columns in vocabularies.items()
+    }
+
+
+def _codes(texts: NDArray[np.object_], words: list[str]) -> NDArray[np.int32]:
+    known = {"": UNKNOWN_CODE} | {word: code for code, word in enumerate(words, FIRST_CODE)}
+    codes = np.fromiter((known.get(text, OTHER_CODE) for text in texts.flat), np.int32, texts.size)
+    return codes.reshape(texts.shape)
