@@ -7,3 +7,9 @@ class RetainerError(Exception):
 
 class UnavailableError(RetainerError):
     """A server did not answer, or cannot help yet. A worker waits and tries again."""
+
+
+def not_configured(server: str, setting: str) -> RetainerError:
+    return RetainerError(
+        f"No {server} is named. Run `retainer up` in this folder, or set {setting} in retainer.toml."
+    )
