@@ -21,6 +21,7 @@ Labels = NDArray[np.integer]
 OnEpoch = Callable[[int, float], None]
 
 ROWS_AT_ONCE = 4096
+AVERAGE_EVERY = 8  # steps; neighbouring steps have much the same weights
 
 
 def fit_mlt_dae(
@@ -96,6 +97,21 @@ class _Rows:
             }
 
 
+class _Average:
+    """The plain mean of the first `memory` sets of weights, and a moving one after that."""
+
+    def __init__(self, memory: float) -> None:
+        self.memory, self.count = max(memory, 1), 0
+        self.weights: list[np.ndarray] = []
+
+    def add(self, weights: list[np.ndarray]) -> list[np.ndarray]:
+        self.count += 1
+        share = 1 / min(self.count, self.memory)
+        pairs = zip(self.weights or weights, weights, strict=True)
+        self.weights = [old + share * (new - old) for old, new in pairs]
+        return self.weights
+
+
 def _pretrain(core: MltDae, recipe: Recipe, rows: _Rows, rng: np.random.Generator) -> None:
     for depth, layer in enumerate(core.encoder):
         objective = Layerwise(core, depth)
@@ -116,21 +132,20 @@ def _train_jointly(
     on_epoch: OnEpoch | None,
 ) -> None:
     objective = Joint(core, recipe.imputation_weight)
-    averaged_steps = recipe.averaged_epochs * len(rows.labels) / recipe.batch
     optimizer = keras.optimizers.Adam(
-        recipe.learning_rate,
-        weight_decay=recipe.weight_decay or None,
-        use_ema=averaged_steps > 1,
-        ema_momentum=1 - 1 / max(averaged_steps, 1),
+        recipe.learning_rate, weight_decay=recipe.weight_decay or None
     )
+    average = _Average(recipe.averaged_epochs * len(rows.labels) / recipe.batch / AVERAGE_EVERY)
     objective.compile(optimizer, jit_compile=True)
     checks = list(held_out.batches(replace(recipe, batch=ROWS_AT_ONCE), rng))
     best_loss, best_epoch, best_weights = np.inf, 0, core.get_weights()
     for epoch in range(1, recipe.epochs + 1):
-        for batch in rows.batches(recipe, rng):
+        for step, batch in enumerate(rows.batches(recipe, rng), 1):
             objective.train_on_batch(batch)
+            if step % AVERAGE_EVERY == 0:
+                average.add(core.get_weights())
         latest = core.get_weights()
-        optimizer.finalize_variable_values(core.trainable_weights)  # swaps the average in
+        core.set_weights(average.add(latest))
         loss = float(np.mean([objective.test_on_batch(batch) for batch in checks]))
         if loss < best_loss:
             best_loss, best_epoch, best_weights = loss, epoch, core.get_weights()
