@@ -199,8 +199,8 @@ class EmbeddedCategories(Part):
 
 
 def drop(units: Tensor, hidden: Tensor | None) -> Tensor:
-    """Zero the hidden half and double the rest, so that rows without noise keep their scale."""
-    return units if hidden is None else ops.where(hidden, 0.0, 2 * units)
+    """The paper's noise. Doubling the rest, as dropout would, makes clean rows look foreign."""
+    return units if hidden is None else ops.where(hidden, 0.0, units)
 
 
 def _fill_codes(cells: Tensor, rank: Tensor) -> Tensor:

@@ -36,11 +36,13 @@ class Joint(_Objective):
         super().__init__(core)
         self.imputation_weight = imputation_weight
 
-    def call(self, batch: dict[str, Any]) -> Tensor:
+    def call(self, batch: dict[str, Any], training: bool = False) -> Tensor:
         code = self.core.encode(batch["inputs"], batch["hidden"])
+        error = self.imputation_error(self.core.decode(code), batch)
+        if not training:  # validation classifies rows as they will come: without noise
+            code = self.core.encode(batch["inputs"], {})
         truth = ops.one_hot(batch["labels"], self.core.classes)[:, None, :]
         entropy = -ops.mean(ops.sum(self.core.classify(code) * truth, axis=2))
-        error = self.imputation_error(self.core.decode(code), batch)
         return self.imputation_weight * error + (1 - self.imputation_weight) * entropy
 
 
