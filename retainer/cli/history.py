@@ -1,0 +1,24 @@
+"""`retainer simulate` and `retainer check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import FILES, app
+
+
+@app.command(rich_help_panel=FILES)
+def simulate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    subscribers: Annotated[int, typer.Option(help="Counting those who join or leave.")] = 20_000,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same people.")] = 0,
+) -> None:
+    """Write a history folder of simulated subscribers, ending yesterday."""
+    from retainer.history import simulator
+    from retainer.schemas.days import to_date, today
+    from retainer.schemas.loading import load_settings
+
+    yesterday = today(load_settings().time_zone) - 1
+    simulator.simulate(folder, subscribers, seed, last_day=yesterday)
+    typer.echo(f"Wrote {subscribers:,} simulated subscribers to {folder}, to {to_date(yesterday)}.")
