@@ -22,3 +22,18 @@ def simulate(
     yesterday = today(load_settings().time_zone) - 1
     simulator.simulate(folder, subscribers, seed, last_day=yesterday)
     typer.echo(f"Wrote {subscribers:,} simulated subscribers to {folder}, to {to_date(yesterday)}.")
+
+
+@app.command(rich_help_panel=FILES)
+def check(
+    paths: Annotated[list[Path], typer.Argument(metavar="DIR", help="A history folder, or files.")],
+) -> None:
+    """Show what the files hold, what would be rejected, and whether their ids match up."""
+    from retainer.history.folder import open_history
+    from retainer.history.preview import preview
+    from retainer.history.report import report_lines
+    from retainer.schemas.loading import load_settings
+
+    settings = load_settings()
+    with open_history(paths, settings) as history:
+        typer.echo("\n".join([*report_lines(history.report), "", *preview(history, settings)]))

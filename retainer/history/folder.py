@@ -1,0 +1,155 @@
+"""Reads a history folder, or any files, once; then serves it by subscriber or as messages."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from retainer.history.gathering import BUCKET_SUBSCRIBERS, WHO, Gathered
+from retainer.history.intake import Intake
+from retainer.history.simulator import MARKER
+from retainer.history.spill import open_spill, stacked
+from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.details import Handset
+from retainer.schemas.attributes import LEFT
+from retainer.schemas.days import today
+from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
+from retainer.schemas.settings import Settings
+
+_MESSAGE_ROWS = 100_000
+_DAY = pl.col("date").to_physical()
+
+
+@contextmanager
+def open_history(paths: Sequence[Path], settings: Settings) -> Iterator["History"]:
+    with open_spill() as spill:
+        gathered = Gathered(spill)
+        intake = Intake(gathered, settings)
+        intake.read(paths)
+        simulated = any((path / MARKER).exists() for path in paths if path.is_dir())
+        yield History(gathered, intake, settings, simulated=simulated)
+
+
+class History:
+    def __init__(
+        self, gathered: Gathered, intake: Intake, settings: Settings, *, simulated: bool
+    ) -> None:
+        self._gathered, self._settings, self._ids = gathered, settings, gathered.ids()
+        self.simulated = simulated
+        self.report = intake.report
+        self.undated_attributes = intake.undated_attributes
+        self.subscriber_count = len(self._ids)
+        self.filled: FilledCounts = intake.filled
+        self.first_day = min((day for _, day in self.filled), default=None)
+        self.last_day = max((day for _, day in self.filled), default=None)
+
+    def rows_before(self, source: Source, day: int) -> int:
+        """Good rows of the files, before they are summed into days."""
+        return sum(rows for of, rows in self.rows_by_day(source).items() if of < day)
+
+    def rows_by_day(self, source: Source) -> Counter[int]:
+        return self._gathered.rows_by_day[source]
+
+    def ids_in(self, source: Source) -> pl.Series:
+        numbers = [rows[WHO].unique().sort() for rows in self._buckets(source)]
+        return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
+
+    def chunks(
+        self, subscribers: int = 20_000, *, unchanging_from: int | None = None
+    ) -> Iterator[Changes]:
+        """All events of that many subscribers at a time, in the order of their first rows.
+
+        Undated attributes are dated on the last day. With `unchanging_from`, only those declared
+        unchanging are kept, dated on that day, and `left`, dated on its own value.
+        """
+        for start in range(0, self.subscriber_count, subscribers):
+            calls, data, people, handsets = (self._rows(s, start, subscribers) for s in SOURCES)
+            yield Changes(
+                self._ids.slice(start, subscribers).to_list(),
+                (_usage("calls", calls), _usage("data", data)),
+                [] if people is None else _updates(self._dated(people, unchanging_from)),
+                [] if handsets is None else _sightings(handsets),
+            )
+
+    def messages(
+        self, source: Source, first_day: int | None = None, last_day: int | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Rows dated in that span; usage oldest day first. Undated rows count as the last day's.
+
+        Their `date` stays null, as does an attribute that is not set.
+        """
+        day = _DAY.fill_null(self._undated_day())
+        span = day.is_between(
+            first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
+        )
+        parts = (rows.filter(span) for rows in self._buckets(source))
+        for rows in _by_day(parts) if source in FEEDS else parts:
+            for some in rows.iter_slices(_MESSAGE_ROWS):
+                named = some.select(self._ids.gather(some[WHO]), pl.exclude(WHO))
+                yield named.cast({pl.Float32: pl.Float64})
+
+    def _buckets(self, source: Source) -> Iterator[pl.DataFrame]:
+        for start in range(0, self.subscriber_count, BUCKET_SUBSCRIBERS):
+            rows = self._gathered.read(source, start, start + BUCKET_SUBSCRIBERS)
+            if rows is not None:
+                yield rows
+
+    def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
+        rows = self._gathered.read(source, start, min(start + count, self.subscriber_count))
+        return None if rows is None else rows.with_columns((pl.col(WHO) - start).cast(pl.Int32))
+
+    def _undated_day(self) -> int:
+        return today(self._settings.time_zone) if self.last_day is None else self.last_day
+
+    def _dated(self, rows: pl.DataFrame, unchanging_from: int | None) -> pl.DataFrame:
+        rows, date = rows.cast({pl.Date: pl.Int32}), pl.col("date")
+        if unchanging_from is None:
+            return rows.with_columns(date.fill_null(self._undated_day()))
+        undated = rows.filter(date.is_null())
+        lasting = [name for name, kind in self._settings.attributes.items() if kind.unchanging]
+        parts = [
+            rows.drop_nulls("date"),
+            undated.select(WHO, date.fill_null(unchanging_from), *lasting),
+            undated.select(WHO, LEFT, date=LEFT).drop_nulls(),
+        ]
+        return pl.concat(parts, how="diagonal_relaxed")
+
+
+def _by_day(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    with open_spill() as spill:
+        days = set()
+        for part in parts:
+            for (day,), rows in part.partition_by("date", as_dict=True).items():
+                days.add(day)
+                spill.add(day, rows)
+        for day in sorted(days):
+            yield stacked(spill.read(day))
+
+
+def _usage(feed: Feed, rows: pl.DataFrame | None) -> Usage:
+    if rows is None:
+        return NO_USAGE
+    totals = rows.select(USAGE_FIELDS[feed]).cast(pl.Float32).to_numpy(order="c", writable=True)
+    who, day = (rows[name].to_physical().to_numpy(writable=True) for name in (WHO, "date"))
+    return Usage.of(who, day, totals)
+
+
+def _updates(rows: pl.DataFrame) -> list[AttributeUpdate]:
+    names = [column.name for column in rows.drop(WHO, "date") if column.count()]
+    updates = []
+    for row, day, *cells in rows.select(WHO, "date", *names).iter_rows():
+        if values := {n: cell for n, cell in zip(names, cells, strict=True) if cell is not None}:
+            updates.append(AttributeUpdate(row, day, 0, values))
+    return updates
+
+
+def _sightings(rows: pl.DataFrame) -> list[Sighting]:
+    rows = rows.select(WHO, "brand", "model", _DAY, "network", "price", "screen_inches")
+    return [
+        Sighting(row, Handset(brand, model, day, day, network, price, screen))
+        for row, brand, model, day, network, price, screen in rows.iter_rows()
+    ]

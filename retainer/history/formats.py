@@ -1,0 +1,128 @@
+"""The one reader behind every command: any supported file, as batches of cells."""
+
+import codecs
+import io
+from collections.abc import Iterator
+
+import fastexcel
+import msgspec
+import polars as pl
+
+from retainer.history.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
+from retainer.history.delimited import read_delimited
+from retainer.history.files import File
+from retainer.schemas.errors import RetainerError
+from retainer.schemas.files import Spelling
+
+BLOCK_CHARS = 32 * 2**20
+MAX_LINE_CHARS = 2**20
+_PARQUET_ROWS = 2_000_000
+_MAX_CELL_LINES = 1000  # how far past a block's end a quoted cell is followed
+_JSON_LINES = 100_000  # held as Python objects at a time
+_MAX_JSON_KEYS = 5000
+
+_decode_object = msgspec.json.Decoder(dict[str, object]).decode
+
+
+def read_batches(file: File, spelling: Spelling) -> Iterator[Batch]:
+    """A file of no known format is taken for CSV."""
+    try:
+        if file.format == "parquet":
+            yield from _parquet(file)
+        elif file.format == "workbook":
+            yield from _workbook(file, spelling)
+        elif file.format == "jsonl":
+            for block in _blocks(file, spelling):
+                yield from map(_json_lines, block.iter_slices(_JSON_LINES))
+        else:
+            yield from read_delimited(_blocks(file, spelling), spelling)
+    except UnicodeError:
+        raise RetainerError(
+            f"{file} is not {spelling.encoding} text. Name its encoding under [files] in "
+            'retainer.toml, as in encoding = "cp1252" or "utf-16".'
+        ) from None
+    except (pl.exceptions.PolarsError, fastexcel.FastExcelError, OSError, ValueError) as error:
+        raise RetainerError(f"Cannot read {file}: {str(error).splitlines()[0]}") from None
+
+
+def _blocks(file: File, spelling: Spelling) -> Iterator[pl.DataFrame]:
+    is_utf8 = codecs.lookup(spelling.encoding).name == "utf-8"
+    with file.open() as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else spelling.encoding)
+        first_line = 1
+        while block := _next_block(text):
+            lines = pl.read_lines(block, name="text")
+            numbers = pl.int_range(first_line, first_line + len(lines), dtype=pl.UInt64)
+            yield lines.with_columns(line=numbers)
+            first_line += len(lines)
+
+
+def _next_block(text: io.TextIOWrapper) -> bytes:
+    """Whole lines, ending outside quotes."""
+    parts = [text.read(BLOCK_CHARS), text.readline(MAX_LINE_CHARS)]
+    quotes = sum(part.count('"') for part in parts)
+    while quotes % 2 and len(parts) < _MAX_CELL_LINES:
+        parts.append(text.readline(MAX_LINE_CHARS))
+        quotes += parts[-1].count('"')
+    if len(parts[-1]) == MAX_LINE_CHARS:
+        raise ValueError(f"a line has over {MAX_LINE_CHARS:,} characters.")
+    if "\0" in parts[0][:HEAD_ROWS]:
+        raise UnicodeError
+    return "".join(parts).encode()
+
+
+def _parquet(file: File) -> Iterator[Batch]:
+    scan = pl.scan_parquet(file.whole(), glob=False, hive_partitioning=False)
+    for start in range(0, scan.select(pl.len()).collect().item(), _PARQUET_ROWS):
+        cells = scan.slice(start, _PARQUET_ROWS).collect()
+        lines = pl.int_range(start + 1, start + 1 + len(cells), dtype=pl.UInt64, eager=True)
+        yield Batch(cells.columns, cells, lines)
+
+
+def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
+    book = fastexcel.read_excel(file.whole())
+    sheets = {
+        name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        for name in ([spelling.sheet] if spelling.sheet else book.sheet_names)
+    }
+    used = [name for name, sheet in sheets.items() if sheet.width]
+    if len(used) > 1:
+        raise ValueError(
+            f'it has several sheets. Name one under [files], as in sheet = "{used[0]}".'
+        )
+    for name in used:
+        cells = sheets[name].to_polars().with_row_index("line", offset=1)
+        cells = cells.filter(pl.any_horizontal(pl.exclude("line").str.strip_chars() != ""))
+        lines, cells = cells["line"].cast(pl.UInt64), cells.drop("line")
+        if not spelling.header or cells.is_empty():
+            yield Batch([""] * cells.width, cells, lines)
+            continue
+        at = header_row(cells.head(HEAD_ROWS).rows())
+        cells = cells[at:].select(column for column in cells[at:] if column.count())
+        yield Batch(
+            header_names(cells.row(0)), cells[1:], lines[at + 1 :], [], title_note(lines[at])
+        )
+
+
+def _json_lines(block: pl.DataFrame) -> Batch:
+    rows, lines, broken = [], [], []
+    for text, line in block.filter(pl.col("text").str.contains(r"\S")).iter_rows():
+        try:
+            rows.append(_decode_object(text))
+            lines.append(line)
+        except (msgspec.DecodeError, RecursionError):
+            broken.append(Rejected(line, "is not one JSON object", text))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if len(names) > _MAX_JSON_KEYS:
+        raise ValueError(f"its objects have over {_MAX_JSON_KEYS:,} different keys.")
+    columns = {
+        str(at): [_json_text(row.get(name)) for row in rows] for at, name in enumerate(names)
+    }
+    cells = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return Batch(names, cells, pl.Series(lines, dtype=pl.UInt64), broken)
+
+
+def _json_text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return msgspec.json.encode(value).decode().removesuffix(".0")

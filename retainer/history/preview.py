@@ -1,0 +1,85 @@
+"""What `retainer check` says of a history: its columns, its days, and whether its ids match up."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from retainer.history.fields import ID
+from retainer.history.folder import History
+from retainer.history.report import printable
+from retainer.schemas.days import to_date
+from retainer.schemas.events import FEEDS, SOURCES, Source
+from retainer.schemas.settings import Settings
+
+_SHOWN_ROWS = 3
+
+
+def preview(history: History, settings: Settings) -> list[str]:
+    ids = {source: history.ids_in(source) for source in SOURCES}
+    lines = [f"{history.subscriber_count:,} {'simulated ' * history.simulated}subscribers"]
+    for source in SOURCES:
+        lines += ["", *_source(history, source, len(ids[source]))]
+    remarks = [*_id_remarks(ids), *_undated_remarks(history, settings)]
+    return [printable(line) for line in [*lines, "", *remarks]]
+
+
+def _source(history: History, source: Source, subscribers: int) -> Iterator[str]:
+    if not subscribers:
+        yield f"{source}: none"
+        return
+    days = sorted(history.rows_by_day(source))
+    span = f"{to_date(days[0])} to {to_date(days[-1])}" if days else "undated"
+    gaps = f", rows on {len(days):,} of those {days[-1] - days[0] + 1:,} days" if days else ""
+    yield f"{source}: {subscribers:,} subscribers, {span}{gaps * (source in FEEDS)}"
+    files = [file for file in history.report.files if file.source == source]
+    read = (n if n == own else f"{n} from {own}" for f in files for n, own in f.columns.items())
+    yield f"  reads: {', '.join(dict.fromkeys(read))}"
+    if unused := dict.fromkeys(name for file in files for name in file.unused_columns):
+        yield f"  ignores: {', '.join(unused)}"
+    newest = days[-1] if source in FEEDS else None
+    for row in next(history.messages(source, newest)).head(_SHOWN_ROWS).iter_rows(named=True):
+        cells = (f"{name}={_shown(cell)}" for name, cell in row.items() if cell is not None)
+        yield f"  such as: {' '.join(cells)}"
+
+
+def _shown(cell: object) -> str:
+    return f"{cell:.12g}" if isinstance(cell, float) else str(cell)
+
+
+def _id_remarks(ids: dict[Source, pl.Series]) -> Iterator[str]:
+    """Each source against the first that has rows."""
+    (base, known), *others = ((source, found) for source, found in ids.items() if len(found))
+    for source, found in others:
+        strangers = found.filter(~found.is_in(known.implode()))
+        absent = known.filter(~known.is_in(found.implode()))
+        if strangers.is_empty() and absent.is_empty():
+            yield f"Ids in {source} and {base} are the same."
+            continue
+        example = f" (such as {strangers[0]})" if len(strangers) else ""
+        yield (
+            f"Ids in {source}: {len(found) - len(strangers):,} also in {base}, "
+            f"{len(strangers):,} not{example}; {len(absent):,} of those in {base} are absent."
+        )
+        pairs = _loosely(strangers).join(_loosely(absent), "loose", maintain_order="left")
+        if len(pairs):
+            yield (
+                f"  Warning: {len(pairs):,} differ only in case, punctuation or leading zeros, as "
+                f"{pairs[ID][0]} and {pairs[f'{ID}_right'][0]} do. They count as different people."
+            )
+
+
+def _loosely(ids: pl.Series) -> pl.DataFrame:
+    loose = ids.str.to_lowercase().str.replace_all(r"\.0$|\W", "").str.strip_chars_start("0")
+    return (
+        ids.to_frame().with_columns(loose=loose).unique("loose", keep="first", maintain_order=True)
+    )
+
+
+def _undated_remarks(history: History, settings: Settings) -> Iterator[str]:
+    inputs = {name: kind for name, kind in settings.attributes.items() if kind.model_input}
+    changing = [n for n, kind in inputs.items() if not kind.unchanging and kind.type != "text"]
+    if unusable := sorted(history.undated_attributes.intersection(changing)):
+        yield (
+            f"Training ignores undated values of {', '.join(unusable)}: they are today's. "
+            "Date the rows, or declare an attribute `unchanging`."
+        )

@@ -1,0 +1,135 @@
+"""What became of each file's rows. Rejected rows are saved, so that none is dropped in silence."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+import typer
+
+from retainer.history.batch import Batch, Rejected, cell_text
+from retainer.history.files import File
+from retainer.history.spreadsheets import as_text
+from retainer.schemas.errors import RetainerError
+from retainer.schemas.loading import STATE_FOLDER
+
+REJECTED_FOLDER = STATE_FOLDER / "rejected"
+
+_EXAMPLES = 5  # shown for each file
+_SHOWN_FILES = 10  # with rejections or notes
+_SCHEMA = pl.Schema({"line": pl.UInt64(), "reason": pl.String(), "row": pl.String()})
+
+
+@dataclass
+class FileReport:
+    file: File
+    source: str
+    read: int = 0  # the next two are among these
+    filtered: int = 0
+    rejected: int = 0
+    examples: list[Rejected] = field(default_factory=list)
+    saved_to: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)  # the file's column for each field
+    unused_columns: list[str] = field(default_factory=list)
+
+    @property
+    def kept(self) -> int:
+        return self.read - self.filtered - self.rejected
+
+    def count(self, batch: Batch, reasons: pl.Series | None = None) -> None:
+        """Counts a batch, and saves its broken rows and the rows that have a reason."""
+        self.read += len(batch.lines) + len(batch.broken)
+        self.notes += batch.notes
+        rejected = pl.DataFrame(batch.broken, _SCHEMA, orient="row")
+        if reasons is not None:
+            rejected = pl.concat([rejected, _rejected_rows(batch, reasons)]).sort("line")
+        if len(rejected):
+            self.rejected += len(rejected)
+            self.examples += map(Rejected._make, rejected[: _EXAMPLES - len(self.examples)].rows())
+            self._save(rejected)
+
+    def _save(self, rejected: pl.DataFrame) -> None:
+        is_first = self.saved_to is None
+        # Files in different folders may share a name.
+        tag = hashlib.sha256(Path(self.file.name).absolute().as_uri().encode()).hexdigest()[:8]
+        self.saved_to = REJECTED_FOLDER / f"{self.file.name.name[:60]}.{self.source}.{tag}.csv"
+        try:
+            REJECTED_FOLDER.mkdir(0o700, parents=True, exist_ok=True)
+            with self.saved_to.open("wb" if is_first else "ab") as saved:
+                as_text(rejected).write_csv(saved, include_header=is_first)
+        except OSError as error:
+            raise RetainerError(f"Cannot save the rejected rows of {self.file}: {error}") from None
+
+
+@dataclass
+class Report:
+    files: list[FileReport] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def read(self) -> int:
+        return sum(file.read for file in self.files)
+
+    @property
+    def filtered(self) -> int:
+        return sum(file.filtered for file in self.files)
+
+    @property
+    def rejected(self) -> int:
+        return sum(file.rejected for file in self.files)
+
+
+def print_report(report: Report) -> None:
+    """On standard error, so that a command's own output can be piped."""
+    for line in report_lines(report):
+        typer.echo(line, err=True)
+
+
+def report_lines(report: Report) -> list[str]:
+    sources = Counter(file.source for file in report.files)
+    lines = [_summary([f for f in report.files if f.source == source]) for source in sources]
+    remarkable = [file for file in report.files if file.rejected or file.notes]
+    remarkable.sort(key=lambda file: -file.rejected)
+    for file in remarkable[:_SHOWN_FILES]:
+        lines += _remarks(file)
+    if len(remarkable) > _SHOWN_FILES:
+        more = len(remarkable) - _SHOWN_FILES
+        lines.append(f"{more:,} more files have notes, or rejected rows in {REJECTED_FOLDER}.")
+    return [printable(line) for line in lines + report.notes]
+
+
+def printable(text: str) -> str:
+    """Keeps a file's text from steering the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _summary(files: Sequence[FileReport]) -> str:
+    total, where = Report(list(files)), f"{len(files):,} files" if files[1:] else files[0].file
+    return (
+        f"{files[0].source}: {total.read:,} rows read from {where}, "
+        f"{total.filtered:,} filtered out, {total.rejected:,} rejected"
+    )
+
+
+def _remarks(file: FileReport) -> list[str]:
+    lines = [f"{file.file}: {note}" for note in file.notes]
+    if file.rejected:
+        lines.append(f"{file.file}: {file.rejected:,} rejected, saved in {file.saved_to}")
+    return lines + [f"  line {row.line}: {row.reason}" for row in file.examples]
+
+
+def _rejected_rows(batch: Batch, reasons: pl.Series) -> pl.DataFrame:
+    bad = reasons.is_not_null()
+    cells = pl.DataFrame(
+        [cell_text(c).alias(str(n)) for n, c in enumerate(batch.cells.filter(bad))]
+    )
+    cell = pl.all().fill_null("")
+    needs_quotes = cell.str.contains_any([batch.separator, '"', "\n"])
+    quoted = pl.when(needs_quotes).then('"' + cell.str.replace_all('"', '""') + '"').otherwise(cell)
+    row = cells.select(quoted.name.keep()).select(
+        pl.concat_str(pl.all(), separator=batch.separator)
+    )
+    return pl.DataFrame([batch.lines.filter(bad), reasons.drop_nulls(), row.to_series()], _SCHEMA)
