@@ -1,6 +1,6 @@
 """A fitted network, as each model hands it to calibration and export."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import keras
 import numpy as np
@@ -12,6 +12,8 @@ UNKNOWN_CODE = 0  # the text was ""
 OTHER_CODE = 1  # the text is not in the vocabulary
 FIRST_CODE = 2
 
+_ROWS_AT_ONCE = 2048
+
 
 @dataclass
 class Network:
@@ -19,14 +21,24 @@ class Network:
 
     The core takes a dict of the contract's inputs: numbers raw and with NaN, text as int32 codes.
     All scaling and binning is inside it. It returns a dict that holds `logit` [B], the uncalibrated
-    log-odds of the positive class. MLT-DAE also returns `filled`, the numbers with their gaps filled.
+    log-odds of the positive class. MLT-DAE also returns `filled`, the numbers without gaps.
+
+    A core may come in pieces: `branches` that each turn one input into a vector, and a `head` that
+    is the core with those vectors in place of those inputs.
     """
 
     core: keras.Model
     vocabularies: dict[str, list[list[str]]]  # by text input, then by position on its last axis
+    branches: dict[str, keras.Model] = field(default_factory=dict)
+    head: keras.Model | None = None
 
     def encode(self, inputs: Tensors) -> Tensors:
         return encode_text(inputs, self.vocabularies)
+
+    def logits(self, inputs: Tensors) -> NDArray[np.float32]:
+        """For any number of rows of raw numbers and text."""
+        outputs = self.core.predict(self.encode(inputs), batch_size=_ROWS_AT_ONCE, verbose=0)
+        return np.asarray(outputs["logit"])
 
 
 def encode_text(inputs: Tensors, vocabularies: dict[str, list[list[str]]]) -> Tensors:
@@ -36,7 +48,15 @@ def encode_text(inputs: Tensors, vocabularies: dict[str, list[list[str]]]) -> Te
     }
 
 
+def codes_by_word(words: list[str]) -> dict[str, int]:
+    return {"": UNKNOWN_CODE} | {word: code for code, word in enumerate(words, FIRST_CODE)}
+
+
+def take_rows(inputs: Tensors, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> Tensors:
+    return {name: cells[rows] for name, cells in inputs.items()}
+
+
 def _codes(texts: NDArray[np.object_], words: list[str]) -> NDArray[np.int32]:
-    known = {"": UNKNOWN_CODE} | {word: code for code, word in enumerate(words, FIRST_CODE)}
+    known = codes_by_word(words)
     codes = np.fromiter((known.get(text, OTHER_CODE) for text in texts.flat), np.int32, texts.size)
     return codes.reshape(texts.shape)

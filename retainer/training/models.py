@@ -1,0 +1,93 @@
+"""Which inputs each model takes, and how each is fitted."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from retainer.profiles.features import DERIVED_INPUTS, TENSOR_GROUPS, attribute_inputs
+from retainer.profiles.labels import LOST
+from retainer.schemas.attributes import Attribute
+from retainer.schemas.contract import FEATURE_VERSION, Description, ModelInput, ModelName
+from retainer.schemas.events import FEEDS
+from retainer.schemas.training import Preset
+from retainer.training.examples import Examples
+from retainer.training.mlt_dae import fit_mlt_dae
+from retainer.training.mrpm import fit_mrpm
+from retainer.training.mrpm.encodings import SCALED_INPUTS
+from retainer.training.mrpm.presets import PRESETS
+from retainer.training.network import Network
+from retainer.training.splits import Split
+from retainer.training.stopping import OnEpoch
+
+CHURN_CLASSES = 3
+
+
+def offered_inputs(model: ModelName, attributes: Mapping[str, Attribute]) -> Description:
+    """All that the model, or a baseline beside it, could take."""
+    columns = DERIVED_INPUTS + attribute_inputs(attributes)
+    return Description(
+        model,
+        FEATURE_VERSION,
+        numbers=[column for column in columns if column.kind != "category"],
+        categories=[column for column in columns if column.kind == "category"],
+        groups=[],
+        tensors=list(TENSOR_GROUPS) if model == "upgrade" else [],
+    )
+
+
+def choose_inputs(examples: Examples, preset: Preset) -> Description:
+    """What the preset takes, less what is the same in every example."""
+    offered, values = examples.offered, examples.columns
+
+    def taken(column: ModelInput) -> bool:
+        in_paper = column.kind != "derived" or column.name in SCALED_INPUTS
+        beyond = (offered.model, preset) == ("upgrade", "paper") and not in_paper
+        return not beyond and _varies(values[column.name])
+
+    absent = [feed for feed in FEEDS if np.isnan(examples.inputs.get(feed, np.nan)).all()]
+    return with_inputs(
+        replace(offered, preset=preset),
+        [column for column in offered.numbers + offered.categories if taken(column)],
+        [name for name in offered.tensors if name not in absent],
+    )
+
+
+def with_inputs(base: Description, columns: list[ModelInput], tensors: list[str]) -> Description:
+    groups = [column.group for column in columns] + [TENSOR_GROUPS[name] for name in tensors]
+    return replace(
+        base,
+        numbers=[column for column in columns if column.kind != "category"],
+        categories=[column for column in columns if column.kind == "category"],
+        groups=list(dict.fromkeys(groups)),
+        tensors=tensors,
+    )
+
+
+def fit_network(
+    description: Description,
+    split: Split,
+    preset: Preset,
+    *,
+    seed: int,
+    on_epoch: OnEpoch | None = None,
+    max_epochs: int | None = None,
+) -> Network:
+    fitting, stopping = split.fitting, split.stopping
+    data = fitting.inputs_of(description), fitting.labels
+    held_out = stopping.inputs_of(description), stopping.labels
+    run: dict[str, Any] = {"seed": seed, "on_epoch": on_epoch, "max_epochs": max_epochs}
+    if description.model == "churn":
+        return fit_mlt_dae(
+            *data, *held_out, classes=CHURN_CLASSES, positive=LOST, preset=preset, **run
+        )
+    names = [column.name for column in description.numbers]
+    return fit_mrpm(*data, *held_out, number_names=names, recipe=PRESETS[preset], **run)
+
+
+def _varies(values: NDArray[Any]) -> bool:
+    if values.dtype == object:
+        return bool((values != values[0]).any())
+    return not np.array_equal(values, np.full_like(values, values[0]), equal_nan=True)

@@ -1,0 +1,79 @@
+"""The training report: one HTML file that needs no other."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+
+from retainer.history.folder import History
+from retainer.history.report import report_lines
+from retainer.profiles.features import attribute_inputs
+from retainer.profiles.snapshot import calendar_on
+from retainer.schemas.contract import ModelName
+from retainer.schemas.days import to_date
+from retainer.schemas.events import FEEDS
+from retainer.schemas.settings import Settings
+from retainer.schemas.training import ChurnLabel
+from retainer.training.charts import charts
+from retainer.training.findings import NETWORKS, Findings
+from retainer.training.splits import usage_span
+
+_SHOWN_DAYS = 10
+
+
+def history_notes(history: History, settings: Settings) -> list[str]:
+    """What the files held, and what they lacked."""
+    first_day, last_day = usage_span(history.filled)
+    span = f"with usage from {to_date(first_day)} to {to_date(last_day)}"
+    notes = [f"{history.subscriber_count:,} subscribers, {span}.", *report_lines(history.report)]
+    for name, feed in zip(FEEDS, calendar_on(history.filled, last_day), strict=True):
+        if not history.rows_by_day(name):
+            notes.append(f"There is no {name} feed.")
+        elif feed.closed < last_day:
+            notes.append(f"The {name} feed ends early, so its last days count as unknown.")
+        if feed.unhealthy:
+            days = ", ".join(str(to_date(day)) for day in feed.unhealthy[-_SHOWN_DAYS:])
+            notes.append(
+                f"On {len(feed.unhealthy)} of its last days the {name} feed is well short of its "
+                f"usual records, so absent ones count as unknown. The latest: {days}."
+            )
+    undated = history.undated_attributes.intersection(
+        column.name for column in attribute_inputs(settings.attributes)
+    )
+    if ignored := sorted(name for name in undated if not settings.attributes[name].unchanging):
+        notes.append(
+            f"Undated values of {', '.join(ignored)} were not used: they are today's, and would "
+            "show the model the future. Date the rows, or declare an attribute unchanging."
+        )
+    return notes
+
+
+def write_report(
+    path: Path,
+    findings: dict[ModelName, Findings],
+    versions: dict[ModelName, int],
+    notes: list[str],
+    label: ChurnLabel,
+    seed: int,
+) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {
+        "date": to_date,
+        "count": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "base64": lambda raw: base64.b64encode(raw).decode(),
+    }
+    page = pages.get_template("report.html").render(
+        models=findings,
+        versions=versions,
+        networks=NETWORKS,
+        charts=charts,
+        notes=notes,
+        label=label,
+        seed=seed,
+    )
+    path.write_text(page, encoding="utf-8")

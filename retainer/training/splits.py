@@ -1,0 +1,96 @@
+"""Which days a model is trained and validated on, and which subscribers decide when it stops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.labels import WAIT_DAYS
+from retainer.schemas.contract import ModelName
+from retainer.schemas.days import to_date
+from retainer.schemas.errors import RetainerError
+from retainer.training.examples import Examples
+
+CUT_OFF_STEP_DAYS = 15  # divides both waits, so models share days; and each is another weekday
+MAX_CUT_OFFS = 8
+LEAST_WINDOW_DAYS = 30
+STOPPING_SHARE = 0.15
+LEAST_POSITIVES = 4  # subscribers; fewer cannot be split, let alone learnt from
+_STRAY_SHARE = 0.1  # days with under this share of the fullest day's records are not history
+
+EVENTS: dict[ModelName, str] = {"churn": "left or fell silent", "upgrade": "replaced their handset"}
+
+
+class UntrainableError(RetainerError):
+    """This history cannot train one model. The other may do."""
+
+
+@dataclass(frozen=True)
+class CutOffs:
+    training: list[int]
+    validation: int
+
+
+@dataclass
+class Split:
+    fitting: Examples
+    stopping: Examples  # other subscribers, on the same days
+    validation: Examples  # a later day
+
+
+def usage_span(filled: FilledCounts) -> tuple[int, int]:
+    """The first and last day of usage, apart from stray records."""
+    if not filled:
+        raise RetainerError(
+            "There is no usage to train on: the folder needs calls or data. "
+            "To train on one table of subscribers, use `retainer table train`."
+        )
+    fullest = max(filled.values())
+    days = [day for (_, day), count in filled.items() if count >= _STRAY_SHARE * fullest]
+    return min(days), max(days)
+
+
+def choose_cut_offs(model: ModelName, first_day: int, last_day: int) -> CutOffs:
+    """Every training label is settled by the validation day, so the two share no future."""
+    wait = WAIT_DAYS[model]
+    validation = last_day - wait
+    days = range(validation - wait, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
+    if not days:
+        raise UntrainableError(
+            f"it needs {LEAST_WINDOW_DAYS + 2 * wait} days of usage ({LEAST_WINDOW_DAYS} to look "
+            f"back on, {wait} to see what happened, {wait} more to validate), and the history has "
+            f"{last_day - first_day + 1}, from {to_date(first_day)} to {to_date(last_day)}"
+        )
+    return CutOffs(sorted(days[:MAX_CUT_OFFS]), validation)
+
+
+def split_examples(training: Examples, validation: Examples, seed: int) -> Split:
+    _check_classes(training, LEAST_POSITIVES, "training days")
+    _check_classes(validation, 1, "validation day")
+    stops = held_out_subscribers(training, seed)
+    return Split(training.where(~stops), training.where(stops), validation)
+
+
+def held_out_subscribers(examples: Examples, seed: int) -> np.ndarray:
+    """A mask of whole subscribers, with the same share of those who are ever positive."""
+    _, owner = np.unique(examples.ids.astype(np.dtypes.StringDType()), return_inverse=True)
+    ever = np.bincount(owner, examples.positive) > 0
+    rng = np.random.default_rng(seed)
+    kinds = (rng.permutation(np.flatnonzero(ever == kind)) for kind in (True, False))
+    held = [kind[: int(np.ceil(STOPPING_SHARE * len(kind)))] for kind in kinds]
+    return np.isin(owner, np.concatenate(held))
+
+
+def _check_classes(examples: Examples, least: int, when: str) -> None:
+    model = examples.offered.model
+    if not len(examples):
+        known = "a known handset" if model == "upgrade" else "a known outcome"
+        raise UntrainableError(f"no active subscriber has {known} on the {when}")
+    hits, misses = (
+        len(set(examples.ids[rows])) for rows in (examples.positive, ~examples.positive)
+    )
+    if min(hits, misses) < least:
+        raise UntrainableError(
+            f"it needs both outcomes, at least {least} of each, but after the {when} "
+            f"{hits} {EVENTS[model]} and {misses} did not"
+        )
