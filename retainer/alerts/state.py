@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.outputs import WithheldReason
+from retainer.schemas.rules import Rule
 
 
 class RuleState(Struct, array_like=True, gc=False):
@@ -11,3 +12,21 @@ class RuleState(Struct, array_like=True, gc=False):
     armed: bool = True
     withheld_on: int = NO_DAY
     withheld_for: WithheldReason | None = None
+
+    def is_due(self, rule: Rule, day: int) -> bool:
+        must_rearm = rule.rearm_probability or rule.rearm_top_percent
+        return day - self.fired_on >= rule.cooldown_days and (self.armed or not must_rearm)
+
+    def record(self, rule: Rule, day: int, withheld: WithheldReason | None) -> bool:
+        """Notes the outcome of a due rule, and says whether it is news worth a message.
+
+        What is withheld stays due, and goes out once the obstacle has gone. The holdout group is
+        the exception: it must live through the same cooldowns as those who were contacted.
+        """
+        if withheld in (None, "holdout"):
+            self.fired_on, self.armed, self.withheld_for = day, False, None
+            return True
+        if withheld == self.withheld_for and day - self.withheld_on < rule.cooldown_days:
+            return False
+        self.withheld_on, self.withheld_for = day, withheld
+        return True

@@ -33,11 +33,10 @@ FIXED = np.dtype(
         ("percentile", "<f4", 2),
         ("version", "<i8", 2),  # 0 where that model has not scored it
         ("trail", "<f2", (2, RISE_DAYS)),  # the probability 1, 2, ... days before as_of
+        ("changed_on", "<i4"),  # by the clock: when an event last changed it
         ("cells", "<u2", (2, WINDOW_DAYS, 4)),
-        ("spare", "<u4"),  # keeps the records of a batch aligned to 8 bytes
     ]
 )
-STAMP_BYTES = 16  # through `revision`: two reads with equal stamps saw the same write
 
 BLANK = np.zeros((), FIXED)
 BLANK["format"] = FORMAT
@@ -96,10 +95,13 @@ class Profiles:
             [self.ids[i] for i in rows], self.fixed[keep], [self.details[i] for i in rows]
         )
 
+    def forget_scores(self, rows: NDArray[np.bool_]) -> None:
+        self.fixed["as_of"][rows] = NO_DAY
+
     def last_heard(self) -> NDArray[np.int32]:
         """The newest day of any event in each profile; NO_DAY if it is blank or erased."""
         days = np.fromiter(map(last_described, self.details), np.int32, len(self))
-        return np.maximum(days, self.fixed["newest"].max(axis=1), out=days)
+        return np.asarray(np.maximum(days, self.fixed["newest"].max(axis=1)))
 
     def holds_data(self) -> NDArray[np.bool_]:
         described = np.fromiter(

@@ -14,8 +14,8 @@ FilledCounts: TypeAlias = Counter[tuple[int, int]]
 
 HEALTHY_SHARE = 0.9  # of what that weekday usually fills
 _CHANCE_SIGMAS = 3  # a small population varies more; below 12 subscribers every day passes
-_PEER_WEEKS = 4
-_TRICKLE_SHARE = 0.1  # leading days under this share of the fullest are stray events, not history
+_PEER_WEEKS = 6
+_TRICKLE_SHARE = 0.1  # a day under this share of the fullest holds stray events, not a delivery
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,12 @@ class FeedCalendar:
     closed: int = NO_DAY  # this day and all before it
     begins: int = NO_DAY  # where history begins, within the window
     unhealthy: tuple[int, ...] = ()
+
+    def days_late(self, due_day: int) -> int:
+        return max(due_day - self.closed, 0) if self.closed > NO_DAY else 0
+
+    def recently_unhealthy(self) -> list[int]:
+        return [day for day in self.unhealthy if day > self.closed - 7]
 
 
 Calendar: TypeAlias = tuple[FeedCalendar, FeedCalendar]  # calls, data
@@ -54,18 +60,14 @@ def _feed_calendar(filled: dict[int, int], closed: int) -> FeedCalendar:
     if not filled:
         return FeedCalendar(closed, closed + 1) if closed > NO_DAY else FeedCalendar()
     trickle = _TRICKLE_SHARE * max(filled.values())
-    begins = min(day for day, count in filled.items() if count >= trickle)
-    history = {day: count for day, count in filled.items() if day >= begins}
-    unhealthy = (day for day in range(begins, closed + 1) if not _is_healthy(day, history))
-    return FeedCalendar(closed, begins, tuple(unhealthy))
+    delivered = {day: count for day, count in filled.items() if count >= trickle}
+    days = range(min(delivered), closed + 1)
+    unhealthy = (day for day in days if filled.get(day, 0) < _least_healthy(day, delivered))
+    return FeedCalendar(closed, days.start, tuple(unhealthy))
 
 
-def _is_healthy(day: int, history: dict[int, int]) -> bool:
-    count = history.get(day, 0)
-    weeks = range(-_PEER_WEEKS, _PEER_WEEKS + 1)
-    peers = [history[day + 7 * week] for week in weeks if week and day + 7 * week in history]
-    usual = statistics.median_high(peers or history.values())
-    # In an outage of many weeks, the peers are a trickle too.
-    if usual < _TRICKLE_SHARE * max(history.values()):
-        usual = max(history.values())
-    return count >= HEALTHY_SHARE * usual - _CHANCE_SIGMAS * math.sqrt(usual)
+def _least_healthy(day: int, delivered: dict[int, int]) -> float:
+    same_weekday = (other for other in delivered if other != day and (other - day) % 7 == 0)
+    nearest = sorted(same_weekday, key=lambda other: (abs(other - day), other))[:_PEER_WEEKS]
+    usual = statistics.median_high(delivered[other] for other in nearest or delivered)
+    return HEALTHY_SHARE * usual - _CHANCE_SIGMAS * math.sqrt(usual)

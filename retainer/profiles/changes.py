@@ -1,7 +1,7 @@
 """Valid events as arrays, ready to merge. Kafka messages and history files both become these."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,9 @@ class Erased(NamedTuple):
     day: int
 
 
+_Event = TypeVar("_Event", AttributeUpdate, Sighting, Erased)
+
+
 @dataclass
 class Changes:
     ids: list[str]  # each subscriber once
@@ -67,4 +70,20 @@ class Changes:
             [update for update in self.attributes if first_day <= update.day <= last_day],
             [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
             [erased for erased in self.erasures if first_day <= erased.day <= last_day],
+        )
+
+    def only(self, keep: NDArray[np.bool_]) -> "Changes":
+        """The events of those subscribers, numbered afresh."""
+        new_rows = (np.cumsum(keep) - 1).astype(np.int32)
+        calls, data = (u.where(keep[u.row]) for u in self.usage)
+
+        def kept(events: list[_Event]) -> list[_Event]:
+            return [e._replace(row=int(new_rows[e.row])) for e in events if keep[e.row]]
+
+        return Changes(
+            [self.ids[row] for row in np.flatnonzero(keep)],
+            (calls._replace(row=new_rows[calls.row]), data._replace(row=new_rows[data.row])),
+            kept(self.attributes),
+            kept(self.sightings),
+            kept(self.erasures),
         )

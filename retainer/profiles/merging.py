@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
 from retainer.profiles.cells import ABSENT
-from retainer.profiles.changes import AttributeUpdate, Changes
+from retainer.profiles.changes import AttributeUpdate, Changes, Usage
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset
 from retainer.profiles.window import Outcome, merge_usage
 from retainer.schemas.days import WINDOW_DAYS
@@ -22,8 +22,27 @@ _T = TypeVar("_T", str, float)
 @dataclass
 class Merged:
     changed: NDArray[np.bool_]  # by profile
-    filled: FilledCounts = field(default_factory=Counter)
-    outcomes: Counter[str] = field(default_factory=Counter)  # as in "calls.too_old"
+    outcomes: list[tuple[int, Usage, NDArray[np.uint8]]] = field(default_factory=list)
+
+    def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
+        """How many of these profiles got their first record of each day."""
+        filled: FilledCounts = Counter()
+        for feed, usage, outcomes in self.outcomes:
+            first = usage.day[(outcomes == Outcome.FILLED) & rows[usage.row]]
+            days, counts = np.unique(first, return_counts=True)
+            filled.update({(feed, int(day)): int(n) for day, n in zip(days, counts, strict=True)})
+        return filled
+
+    def tally(self, rows: NDArray[np.bool_]) -> Counter[str]:
+        """What became of these profiles' usage events, under keys such as "calls.too_old"."""
+        return Counter(
+            {
+                f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}": count
+                for feed, usage, outcomes in self.outcomes
+                for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist())
+                if count
+            }
+        )
 
 
 def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALENDAR) -> Merged:
@@ -33,16 +52,10 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
         merged.changed[row] |= _erase(profiles, row, day)
 
     for feed, usage in enumerate(changes.usage):
-        if not len(usage.row):
-            continue
-        outcomes, changed = merge_usage(profiles, feed, usage, calendar[feed].closed)
-        merged.changed |= changed
-        days, counts = np.unique(usage.day[outcomes == Outcome.FILLED], return_counts=True)
-        for day, count in zip(days.tolist(), counts.tolist(), strict=True):
-            merged.filled[feed, day] = count
-        for outcome, count in enumerate(np.bincount(outcomes).tolist()):
-            if count:
-                merged.outcomes[f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}"] = count
+        if len(usage.row):
+            outcomes, changed = merge_usage(profiles, feed, usage, calendar[feed].closed)
+            merged.changed |= changed
+            merged.outcomes.append((feed, usage, outcomes))
 
     erased_through = profiles.fixed["erased_through"].tolist()
     for update in changes.attributes:
@@ -103,6 +116,7 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
     profiles.fixed[row] = BLANK
     record = profiles.fixed[row]
     record["erased_through"] = day
+    record["revision"], record["scored_at_ms"] = old["revision"], old["scored_at_ms"]
     for feed, newest in enumerate(old["newest"].tolist()):
         if newest > day:
             record["newest"][feed] = newest

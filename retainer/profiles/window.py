@@ -52,12 +52,14 @@ def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> ND
     if not affected.any():
         return usage.totals
     totals = usage.totals.copy()
+    already_made = {row: set(profiles.details[row].corrections) for row in np.flatnonzero(affected)}
     for event in np.flatnonzero(affected[usage.row]):
         row, day, sent_ms = usage.row[event], int(usage.day[event]), int(usage.timestamp_ms[event])
         details = profiles.details[row]
         corrected_ms = {correction[:3]: correction[3] for correction in details.corrections}
         for field in np.flatnonzero(~np.isnan(totals[event])).tolist():
-            if sent_ms < corrected_ms.get((feed, day, field), sent_ms):
+            replayed = usage.correction[event] and (feed, day, field, sent_ms) in already_made[row]
+            if replayed or sent_ms < corrected_ms.get((feed, day, field), sent_ms):
                 totals[event, field] = np.nan
             elif usage.correction[event]:
                 corrected_ms[feed, day, field] = sent_ms

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import model_validator
 
+from retainer.schemas.days import to_date
 from retainer.schemas.section import Section
 
 AttributeType: TypeAlias = Literal["number", "category", "date", "flag", "text"]
@@ -49,3 +50,8 @@ DEFAULT_ATTRIBUTES = {
 def category_key(text: str) -> str:
     """The form in which categories, brands and handset models are compared."""
     return text.strip().casefold()
+
+
+def readable(value: AttributeValue) -> bool | float | str | None:
+    """A stored value as messages show it: a date in ISO form."""
+    return to_date(value).isoformat() if type(value) is int else value

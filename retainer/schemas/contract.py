@@ -73,6 +73,11 @@ class Description(Struct):
     trained_through: datetime.date | None = None
     simulated: bool = False  # trained on simulated subscribers
 
+    @property
+    def reads_usage(self) -> bool:
+        """False for a model that was trained on a plain table."""
+        return bool(self.tensors) or any(column.kind == "derived" for column in self.numbers)
+
 
 class ServedVersion(Struct):
     version: int

@@ -11,5 +11,5 @@ class UnavailableError(RetainerError):
 
 def not_configured(server: str, setting: str) -> RetainerError:
     return RetainerError(
-        f"No {server} is named. Run `retainer up` in this folder, or set {setting} in retainer.toml."
+        f"No {server} is named. Run `retainer up` here, or set {setting} in retainer.toml."
     )

@@ -1,17 +1,18 @@
 """Reads settings from `retainer.toml` and the environment."""
 
 import difflib
-import json
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.rules import DEFAULT_RULES
 from retainer.schemas.settings import Settings
 
 SETTINGS_FILE = Path("retainer.toml")
@@ -27,16 +28,25 @@ class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__")
 
 
+class Running(msgspec.Struct):
+    pid: int
+    settings: dict[str, Any]
+    alone: bool = False  # the demo must never send simulated data to the user's own servers
+
+
 def settings_path() -> Path:
     return Path(os.environ.get("RETAINER_CONFIG", SETTINGS_FILE))
 
 
-def load_settings(*, running: bool = True) -> Settings:
-    """The file, then the environment, then (unless `running` is false) what `up` has started."""
-    values = _merged(_from_file(settings_path()), _from_environment())
-    if running and RUNNING_FILE.exists():
-        values = _merged(values, json.loads(RUNNING_FILE.read_bytes()))
-    return parse_settings(values)
+def load_settings() -> Settings:
+    """The file, then the environment, then whatever `up` or `demo` has started in this folder."""
+    running = _running()
+    if running.alone:
+        return parse_settings(running.settings)
+    # Rules in the file replace the default ones; a variable only changes one.
+    defaults = {"rules": {name: rule.model_dump() for name, rule in DEFAULT_RULES.items()}}
+    own = merged(defaults | _from_file(settings_path()), _from_environment())
+    return parse_settings(merged(own, running.settings))
 
 
 def parse_settings(values: dict[str, Any]) -> Settings:
@@ -46,6 +56,15 @@ def parse_settings(values: dict[str, Any]) -> Settings:
         # A misspelt key also makes the real one missing; the misspelling is the cause.
         cause = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise RetainerError(_one_line(cause)) from None
+
+
+def _running() -> Running:
+    try:
+        running = msgspec.json.decode(RUNNING_FILE.read_bytes(), type=Running)
+        os.kill(running.pid, 0)  # sends nothing; the file outlives a process that was killed
+    except (OSError, msgspec.DecodeError):
+        return Running(0, {})
+    return running
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -69,9 +88,9 @@ def _from_environment() -> dict[str, Any]:
         raise RetainerError(f"Cannot read a {_PREFIX} variable: {error}") from None
 
 
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     nested = {
-        key: _merged(base[key], value)
+        key: merged(base[key], value)
         for key, value in over.items()
         if isinstance(value, dict) and isinstance(base.get(key), dict)
     }

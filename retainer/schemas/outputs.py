@@ -4,12 +4,14 @@ import datetime
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retainer.schemas.contract import ModelName
 
 WithheldReason: TypeAlias = Literal[
     "opted_out", "too_little_history", "just_replaced", "contact_cap", "daily_budget", "holdout"
 ]
+DeadLetterKind: TypeAlias = Literal["malformed", "invalid", "bad_date", "tombstone", "oversized"]
 
 
 class ModelScore(Struct, gc=False):
@@ -56,7 +58,17 @@ class DeadLetter(Struct):
     partition: int
     offset: int
     timestamp_ms: int
+    kind: DeadLetterKind
     reason: str
     key: bytes | None  # base64 in JSON, like the value
     value: bytes | None
     truncated: bool  # key or value was cut to fit the topic
+
+    def cut_to(self, size: int) -> "DeadLetter":
+        """With at most that many of the original bytes."""
+        key, value = self.key or b"", self.value or b""
+        if len(key) + len(value) <= size:
+            return self
+        key = key[: size // 4]
+        cut = {"key": self.key and key, "value": self.value and value[: size - len(key)]}
+        return replace(self, **cut, truncated=True)

@@ -87,3 +87,11 @@ class ServingSettings(Section):
     models: Path = Path("models")  # the model repository
     timeout_s: float = Field(30, gt=0)
     tls: Tls | None = None
+    server_tls: Tls | None = None  # of `retainer serve`; with ca_file, clients need a certificate
+
+    @field_validator("server_tls")
+    @classmethod
+    def _check_certificate(cls, tls: Tls | None) -> Tls | None:
+        if tls and not tls.cert_file:
+            raise ValueError("needs cert_file and key_file")
+        return tls

@@ -1,0 +1,83 @@
+"""Whether one subscriber may be contacted, and when."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from retainer.schemas.attributes import AttributeValue, category_key
+from retainer.schemas.outputs import WithheldReason
+from retainer.schemas.rules import AlertPolicy, Condition, Range, Rule
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the rules may know of a subscriber."""
+
+    subscriber_id: str
+    as_of: int
+    attribute: Callable[[str], AttributeValue]
+    history_days: int | None  # None if the model looks at no usage
+    replaced_on: int | None
+
+
+def alert_id(subscriber_id: str, rule_name: str, day: int) -> str:
+    return _digest(f"{rule_name}|{day}|{subscriber_id}").hex()
+
+
+def matches(rule: Rule, subject: Subject) -> bool:
+    """An unknown attribute meets no condition."""
+    return all(
+        _meets(subject.attribute(name), condition, subject.as_of)
+        for name, condition in rule.where.items()
+    )
+
+
+def obstacle(rule: Rule, policy: AlertPolicy, subject: Subject) -> WithheldReason | None:
+    if subject.attribute(policy.opt_out_attribute) is True:
+        return "opted_out"
+    if subject.history_days is not None and subject.history_days < policy.min_history_days:
+        return "too_little_history"
+    offers_handset = rule.model == "upgrade" and subject.replaced_on is not None
+    if offers_handset and subject.as_of - (subject.replaced_on or 0) < policy.just_replaced_days:
+        return "just_replaced"
+    return None
+
+
+def customer(policy: AlertPolicy, subject: Subject) -> str:
+    """Whom caps and holdout count: the account if they go by account and it is known."""
+    account = policy.account_attribute and subject.attribute(policy.account_attribute)
+    return f"account:{account}" if account else f"line:{subject.subscriber_id}"
+
+
+def in_holdout(policy: AlertPolicy, subject: Subject) -> bool:
+    """The same on every worker and day. Raising the share only adds people."""
+    draw = int.from_bytes(_digest(f"{policy.holdout_salt}|{customer(policy, subject)}")[:6])
+    return draw / 2**48 * 100 < policy.holdout_percent
+
+
+def deliver_after(policy: AlertPolicy, now: datetime) -> datetime | None:
+    """The end of the quiet hours, if `now` (in the operator's zone) falls within them."""
+    if policy.quiet_hours is None:
+        return None
+    (start, end), time = policy.quiet_hours, now.time()
+    if not (start <= time < end if start <= end else time >= start or time < end):
+        return None
+    return datetime.combine(now.date() + timedelta(days=time >= end), end, now.tzinfo)
+
+
+def _meets(value: AttributeValue, condition: Condition, as_of: int) -> bool:
+    if isinstance(condition, bool):
+        return value is condition
+    if isinstance(condition, Range):
+        if value is None or isinstance(value, str | bool):
+            return False
+        number = value - as_of if isinstance(value, int) else value  # an int is a date
+        above = condition.min is None or number >= condition.min
+        return above and (condition.max is None or number <= condition.max)
+    allowed = condition if isinstance(condition, list) else [condition]
+    return isinstance(value, str) and category_key(value) in {category_key(str(a)) for a in allowed}
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:16]

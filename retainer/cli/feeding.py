@@ -1,0 +1,94 @@
+"""`backfill` and `send`: users' files into Redis or Kafka."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retainer.cli.app import FILES, app
+
+if TYPE_CHECKING:
+    from retainer.history.folder import History
+
+
+@app.command(rich_help_panel=FILES)
+def backfill(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A history folder.")],
+    skip_lost: Annotated[
+        bool, typer.Option("--skip-lost", help="Then move past events that Kafka no longer holds.")
+    ] = False,
+) -> None:
+    """Load history straight into Redis. It raises no alerts."""
+    import asyncio
+
+    from retainer.history.folder import open_history
+    from retainer.history.report import print_report
+    from retainer.schemas.loading import load_settings
+    from retainer.stream import backfill as loading
+
+    settings = load_settings()
+    erased = asyncio.run(loading.erased_subscribers(settings))
+    with open_history([folder], settings) as history:
+        print_report(history.report)
+        with _progress("Loading", history.subscriber_count) as advance:
+            asyncio.run(loading.backfill(history, settings, erased, advance))
+        kind = "simulated subscribers" if history.simulated else "subscribers"
+        typer.echo(f"Loaded {history.subscriber_count:,} {kind}.")
+        _report_too_old(history)
+    if skip_lost:
+        skipped = asyncio.run(loading.skip_lost(settings))
+        typer.echo(f"Moved past lost events in {skipped} partitions.")
+
+
+@app.command(rich_help_panel=FILES)
+def send(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+) -> None:
+    """Send files into the input topics."""
+    import asyncio
+
+    from retainer.history.folder import open_history
+    from retainer.history.report import print_report
+    from retainer.schemas.loading import load_settings
+    from retainer.stream import sending
+    from retainer.stream.kafka import Cluster
+    from retainer.stream.producer import Producer
+
+    async def run() -> None:
+        async with Cluster(settings) as cluster, Producer(settings.kafka) as producer:
+            await cluster.ensure_topics()
+            with open_history(paths, settings) as history:
+                print_report(history.report)
+                with _progress("Sending", None) as advance:
+                    sent = await sending.send(history, producer, settings, advance)
+                for source, count in sent.items():
+                    typer.echo(f"Sent {count:,} messages to {settings.kafka.topic(source)}.")
+                _report_too_old(history)
+
+    settings = load_settings()
+    asyncio.run(run())
+
+
+def _report_too_old(history: "History") -> None:
+    from retainer.schemas.days import to_date
+    from retainer.stream.sending import window_starts
+
+    for feed, start in window_starts(history).items():
+        if rows := history.rows_before(feed, start):
+            typer.echo(f"{rows:,} rows of {feed} are too old: the window starts {to_date(start)}.")
+
+
+@contextmanager
+def _progress(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda count: bar.advance(task, count)

@@ -1,0 +1,108 @@
+"""`status`, `tail`, `profile` and `schemas`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import OPERATE, app
+from retainer.schemas.errors import RetainerError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Output(StrEnum):
+    ALERTS = "alerts"
+    SCORES = "scores"
+    WITHHELD = "withheld"
+    DEAD_LETTERS = "dead-letters"
+
+
+@app.command(rich_help_panel=OPERATE)
+def status(as_json: AsJson = False) -> None:
+    """Show health, lag, model versions and addresses. Exits with 1 if a server is away."""
+    import asyncio
+
+    import msgspec
+
+    from retainer.cli._text import print_status
+    from retainer.schemas.loading import load_settings
+    from retainer.stream.status import read_status
+
+    found = asyncio.run(read_status(load_settings()))
+    if as_json:
+        typer.echo(msgspec.json.format(msgspec.json.encode(found)))
+    else:
+        print_status(found)
+    raise typer.Exit(0 if found.reachable else 1)
+
+
+@app.command(rich_help_panel=OPERATE)
+def tail(
+    topic: Output,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Not only new ones.")] = False,
+    until_end: Annotated[bool, typer.Option("--until-end", help="Do not wait for more.")] = False,
+) -> None:
+    """Print an output topic as JSON lines."""
+    import asyncio
+
+    from retainer.schemas.loading import load_settings
+    from retainer.stream import tailing
+    from retainer.stream.kafka import Cluster
+
+    async def run() -> None:
+        async with Cluster(settings) as cluster:
+            async for lines in tailing.tail(
+                cluster, settings, topic.value, from_start=from_start, until_end=until_end
+            ):
+                sys.stdout.buffer.writelines(line + b"\n" for line in lines)
+                sys.stdout.buffer.flush()
+
+    settings = load_settings()
+    asyncio.run(run())
+
+
+@app.command(rich_help_panel=OPERATE)
+def profile(
+    subscriber_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False
+) -> None:
+    """Show one subscriber: scores, attributes, handsets and the 180 days."""
+    import asyncio
+
+    import msgspec
+
+    from retainer.cli._text import print_subscriber
+    from retainer.schemas.loading import load_settings
+    from retainer.scoring.subscriber import SubscriberView, view_subscriber
+    from retainer.store.connection import Connection
+    from retainer.store.profiles import read_profiles
+    from retainer.store.state import read_state
+
+    async def read() -> SubscriberView | None:
+        async with Connection(load_settings().redis) as redis:
+            calendar = (await read_state(redis)).calendar
+            return view_subscriber(await read_profiles(redis, [subscriber_id]), calendar)
+
+    if (view := asyncio.run(read())) is None:
+        raise RetainerError(f"No subscriber has the id {subscriber_id!r}.")
+    if as_json:
+        typer.echo(msgspec.json.encode(view))
+    else:
+        print_subscriber(view)
+
+
+@app.command(rich_help_panel=OPERATE)
+def schemas(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write a JSON Schema for each topic's messages, with your attributes and field names."""
+    import json
+
+    from retainer.schemas.loading import load_settings
+    from retainer.schemas.messages import message_schemas
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, schema in message_schemas(load_settings()).items():
+        path = folder / f"{name}.schema.json"
+        path.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+        typer.echo(path)

@@ -1,0 +1,92 @@
+"""`erase`, `close-day` and `replay`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import OPERATE, app
+from retainer.schemas.errors import RetainerError
+
+
+@app.command(rich_help_panel=OPERATE)
+def erase(ids: Annotated[list[str], typer.Argument(metavar="ID...")]) -> None:
+    """Forget subscribers, for good. Events dated after today start a fresh profile."""
+    import asyncio
+
+    from retainer.schemas.events import MAX_ID_CHARS
+    from retainer.schemas.loading import load_settings
+    from retainer.store.connection import Connection
+    from retainer.store.profiles import read_profiles
+    from retainer.stream import erasure
+    from retainer.stream.producer import Producer
+
+    if bad := [text for text in ids if not text.strip() or len(text) > MAX_ID_CHARS]:
+        raise RetainerError(
+            f"{bad[0][:40]!r} is not an id: those have 1 to {MAX_ID_CHARS} characters."
+        )
+
+    async def run() -> None:
+        async with Connection(settings.redis) as redis, Producer(settings.kafka) as producer:
+            known = (await read_profiles(redis, ids)).holds_data()
+            await erasure.erase(redis, producer, settings, ids)
+        for subscriber_id, was_known in zip(ids, known, strict=True):
+            typer.echo(f"Erased {subscriber_id}{'' if was_known else ' (it had no profile)'}.")
+
+    settings = load_settings()
+    asyncio.run(run())
+
+
+@app.command(rich_help_panel=OPERATE)
+def close_day(
+    day: Annotated[
+        datetime | None, typer.Argument(formats=["%Y-%m-%d"], help="Yesterday, if not given.")
+    ] = None,
+) -> None:
+    """Close a day without waiting for the grace period. Silent subscribers are then rescored."""
+    import asyncio
+
+    from retainer.profiles.calendar import Calendar
+    from retainer.schemas.days import NO_DAY, to_date, to_day, today
+    from retainer.schemas.events import FEEDS
+    from retainer.schemas.loading import load_settings
+    from retainer.store.calendar import update_calendar
+    from retainer.store.connection import Connection
+
+    settings = load_settings()
+    yesterday = today(settings.time_zone) - 1
+    through = to_day(day.date()) if day else yesterday
+    if through > yesterday:
+        raise RetainerError(f"{to_date(through)} is not over yet in {settings.time_zone}.")
+
+    async def close() -> Calendar:
+        async with Connection(settings.redis) as redis:
+            return await update_calendar(redis, (through, through))
+
+    for name, feed in zip(FEEDS, asyncio.run(close()), strict=True):
+        if feed.closed == NO_DAY:
+            typer.echo(f"{name}: no records yet")
+        else:
+            why = " (its newest day)" if feed.closed < through else ""
+            typer.echo(f"{name}: closed through {to_date(feed.closed)}{why}")
+
+
+@app.command(rich_help_panel=OPERATE)
+def replay() -> None:
+    """Send again the dead letters that the present settings accept."""
+    import asyncio
+
+    from retainer.schemas.loading import load_settings
+    from retainer.stream.kafka import Cluster
+    from retainer.stream.producer import Producer
+    from retainer.stream.replaying import Replayed, replay_dead_letters
+
+    async def run() -> Replayed:
+        async with Cluster(settings) as cluster, Producer(settings.kafka) as producer:
+            return await replay_dead_letters(cluster, producer, settings)
+
+    settings = load_settings()
+    replayed = asyncio.run(run())
+    typer.echo(f"Sent {replayed.sent:,} again. {replayed.still_bad.total():,} are still refused.")
+    for reason, count in replayed.still_bad.most_common(10):
+        typer.echo(f"{count:>9,}  {reason!r}")

@@ -1,0 +1,38 @@
+"""`worker` and `serve`."""
+
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import SERVICES, app
+from retainer.cli.logs import log_json
+
+
+@app.command(rich_help_panel=SERVICES)
+def worker() -> None:
+    """Score events from Kafka. Run as many as there are input partitions."""
+    import uvloop
+
+    from retainer.schemas.loading import load_settings
+    from retainer.stream.service import run_worker
+
+    settings = load_settings()
+    log_json()
+    uvloop.run(run_worker(settings))
+
+
+@app.command(rich_help_panel=SERVICES)
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8500,
+) -> None:
+    """Stand in for TensorFlow Serving on one machine."""
+    from retainer.schemas.loading import load_settings
+
+    settings = load_settings().serving
+    log_json()
+
+    from retainer.serving import server
+    from retainer.serving.repository import ModelRepository
+
+    server.serve(ModelRepository(settings.models), f"{host}:{port}", settings.server_tls)

@@ -1,0 +1,112 @@
+"""`retainer demo`: simulated subscribers through the whole system."""
+
+import asyncio
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from retainer.history.folder import History, open_history
+from retainer.history.simulator import simulate
+from retainer.local.demo_models import demo_models
+from retainer.local.stack import Stack, open_stack
+from retainer.local.up import print_addresses
+from retainer.schemas.days import to_date, today
+from retainer.schemas.outputs import Alert
+from retainer.schemas.settings import Settings
+from retainer.store.connection import Connection
+from retainer.store.workers import read_reports
+from retainer.stream import sending
+from retainer.stream.backfill import backfill
+from retainer.stream.kafka import Cluster
+from retainer.stream.producer import Producer
+
+_SUBSCRIBERS = 8000
+_LIVE_DAYS = 3  # older days would be too stale to alert on
+_EVENTS_PER_S = 250  # slow enough to read along
+_SENDS_PER_S = 10
+_SETTINGS = {
+    "worker": {"grace_hours": 0, "close_every_s": 2},
+    "alerts": {
+        "holdout_percent": 10,
+        "value_attribute": "monthly_revenue",
+        "stale_after_days": _LIVE_DAYS + 1,  # it may run past midnight
+    },
+}
+
+console = Console(highlight=False, markup=False, soft_wrap=True)
+
+
+def run_demo(exit_after_s: float | None) -> None:
+    console.print("Retainer demo. Every subscriber here is simulated.", style="bold")
+    with (
+        tempfile.TemporaryDirectory(prefix="retainer-demo-") as scratch,
+        open_stack(Path(scratch), Settings()) as stack,
+    ):
+        models = shutil.copytree(demo_models(console), Path(scratch) / "models")
+        console.print("Starting Kafka, Redis, the model server and a worker")
+        stack.start_servers(alone_with=_SETTINGS | {"serving": {"models": str(models)}})
+        settings, folder = stack.settings, Path(scratch) / "history"
+        yesterday = today(settings.time_zone) - 1
+        simulate(folder, _SUBSCRIBERS, seed=2, last_day=yesterday)
+        with open_history([folder], settings) as history:
+            stack.wait()
+            stack.start_worker()
+            asyncio.run(backfill(history, settings, {}, last_day=yesterday - _LIVE_DAYS))
+            console.print(f"Backfilled 180 days of {history.subscriber_count:,} subscribers")
+            asyncio.run(_show(stack, history, yesterday, exit_after_s))
+
+
+async def _show(stack: Stack, history: History, last_day: int, exit_after_s: float | None) -> None:
+    await stack.wait_for_worker()
+    print_addresses(console, stack)
+    parts = (
+        _stream(stack.settings, history, last_day),
+        _print_alerts(stack.settings),
+        _watch(stack),
+    )
+    with suppress(TimeoutError):
+        async with asyncio.timeout(exit_after_s):
+            await asyncio.gather(*parts)
+
+
+async def _stream(settings: Settings, history: History, last_day: int) -> None:
+    step = _EVENTS_PER_S // _SENDS_PER_S
+    async with Producer(settings.kafka) as producer:
+        for day in range(last_day - _LIVE_DAYS + 1, last_day + 1):
+            console.print(f"Streaming {to_date(day)}", style="bold")
+            for source, frame in sending.in_order(history, day, day):
+                messages = sending.to_messages(frame, source, settings)
+                for start in range(0, len(messages), step):
+                    sent = producer.deliver(settings.kafka.topic(source), messages[start:][:step])
+                    await asyncio.gather(sent, asyncio.sleep(1 / _SENDS_PER_S))
+    console.print("All events are sent. It keeps running until Ctrl-C.", style="bold")
+
+
+async def _print_alerts(settings: Settings) -> None:
+    async with Cluster(settings) as cluster:
+        starts = dict.fromkeys(await cluster.partitions(settings.alert_topics), 0)
+        async for records in cluster.read(starts, until_end=False):
+            for record in records:
+                alert = msgspec.json.decode(record.value, type=Alert)
+                kind = (f"{alert.rule:<10}", "red" if alert.model == "churn" else "green")
+                facts = f"{alert.subscriber_id}  {alert.probability:>4.0%}  "
+                console.print(Text.assemble(kind, facts, "; ".join(alert.reasons)))
+
+
+async def _watch(stack: Stack) -> None:
+    async with Connection(stack.settings.redis) as redis:
+        while True:
+            await asyncio.sleep(3)
+            stack.check()
+            for report in await read_reports(redis):
+                if report.events_per_s and report.latency_ms is not None:
+                    rate = f"{report.events_per_s:,.0f} events/s (paced)"
+                    console.print(
+                        f"{rate}, {report.latency_ms:.0f} ms from event to score and alert",
+                        style="dim",
+                    )

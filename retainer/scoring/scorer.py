@@ -1,0 +1,97 @@
+"""Scores profiles, decides their alerts and explains them."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.alerts.quotas import Ledger
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.features import Features, build_features
+from retainer.profiles.inputs import model_inputs
+from retainer.schemas.contract import PREDICT, ModelName, Predictor, ServedVersion
+from retainer.schemas.errors import UnavailableError
+from retainer.schemas.settings import Settings
+from retainer.scoring.deciding import Raised, decide
+from retainer.scoring.explaining import explain
+from retainer.scoring.scores import Prediction, record_scores
+from retainer.scoring.versions import Versions, resolve_versions
+
+
+@dataclass
+class Assessment:
+    scored: NDArray[np.bool_]  # false where a model's answer was no probability
+    features: Features
+    raised: list[Raised] = field(default_factory=list)
+    shadow: dict[ModelName, Prediction] = field(default_factory=dict)
+
+
+class Scorer:
+    def __init__(self, predictor: Predictor, ledger: Ledger, settings: Settings) -> None:
+        self._predictor = predictor
+        self._ledger = ledger
+        self._settings = settings
+        self.versions = Versions()
+
+    async def refresh_versions(self) -> None:
+        attributes = self._settings.attributes
+        self.versions = await resolve_versions(self._predictor, attributes, self.versions)
+
+    async def assess(
+        self, profiles: Profiles, calendar: Calendar, now: datetime, *, alerting: bool = True
+    ) -> Assessment:
+        """Writes scores and alert state into `profiles`. `now` is in the operator's zone."""
+        versions = self.versions  # one version per model for the whole batch
+        features = build_features(profiles, calendar, self._settings.attributes)
+        live, shadow = await asyncio.gather(
+            self._predict_all(versions.live, features), self._predict_shadow(versions, features)
+        )
+        scored = np.logical_and.reduce([prediction.is_usable() for prediction in live.values()])
+        record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
+        profiles.fixed["active"] = features.active
+        profiles.fixed["basis"] = np.where(scored, versions.basis(calendar), 0)
+
+        assessment = Assessment(scored, features, shadow=shadow)
+        if alerting:
+            assessment.raised = await decide(
+                profiles, features, scored, versions, self._settings, self._ledger, now
+            )
+            await asyncio.gather(
+                *(
+                    self._add_reasons(served, profiles, assessment)
+                    for served in versions.live.values()
+                )
+            )
+        return assessment
+
+    async def _predict_all(
+        self, versions: dict[ModelName, ServedVersion], features: Features
+    ) -> dict[ModelName, Prediction]:
+        async def predict(model: ModelName, served: ServedVersion) -> Prediction:
+            inputs = model_inputs(features, served.description)
+            outputs = await self._predictor.call(model, served.version, PREDICT, inputs)
+            return Prediction(served.version, outputs["probability"], outputs["percentile"])
+
+        predictions = await asyncio.gather(*(predict(*entry) for entry in versions.items()))
+        return dict(zip(versions, predictions, strict=True))
+
+    async def _predict_shadow(
+        self, versions: Versions, features: Features
+    ) -> dict[ModelName, Prediction]:
+        try:
+            return await self._predict_all(versions.shadow, features)
+        except UnavailableError:
+            return {}  # a candidate must never hold up the live models
+
+    async def _add_reasons(
+        self, served: ServedVersion, profiles: Profiles, assessment: Assessment
+    ) -> None:
+        model = served.description.model
+        raised = [entry for entry in assessment.raised if entry.alert.model == model]
+        rows = [row for row, _ in raised]
+        explanations = await explain(self._predictor, served, profiles, assessment.features, rows)
+        for (_, alert), explanation in zip(raised, explanations, strict=True):
+            alert.reasons, alert.missing_inputs = explanation.reasons, explanation.missing_inputs

@@ -1,0 +1,77 @@
+"""One subscriber's profile in readable form, for `retainer profile`, the API and the dashboard."""
+
+import datetime
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.details import Handset
+from retainer.profiles.usage import daily_totals, window_ends
+from retainer.schemas.attributes import readable
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS, to_date
+from retainer.schemas.events import FEEDS, USAGE_FIELDS, Feed
+from retainer.schemas.outputs import Score
+from retainer.scoring.scores import score_messages
+
+
+class Window(Struct):
+    """A value per day from `first_day` to `last_day`. None is unknown."""
+
+    first_day: datetime.date
+    last_day: datetime.date
+    totals: dict[str, list[float | None]]
+
+
+class HandsetView(Struct):
+    brand: str
+    model: str
+    first_seen: datetime.date
+    last_seen: datetime.date
+    network: str | None
+    price: float | None
+    screen_inches: float | None
+
+
+class SubscriberView(Struct):
+    subscriber_id: str
+    score: Score | None
+    attributes: dict[str, bool | float | str | None]
+    handsets: list[HandsetView]  # the current one first
+    last_alerted: dict[str, datetime.date]  # by rule; the holdout group's alerts count
+    usage: dict[Feed, Window]
+
+
+def view_subscriber(profile: Profiles, calendar: Calendar) -> SubscriberView | None:
+    """Of the first profile in the batch. None if it is blank or erased."""
+    if not profile.holds_data()[0]:
+        return None
+    details = profile.details[0]
+    totals, ends = daily_totals(profile, calendar)[0], window_ends(profile, calendar)[0]
+    return SubscriberView(
+        profile.ids[0],
+        score_messages(profile)[0],
+        {name: readable(details.attribute(name)) for name in sorted(details.attributes)},
+        [_handset(handset) for handset in details.handsets],
+        {rule: to_date(at.fired_on) for rule, at in details.alerts.items() if at.fired_on > NO_DAY},
+        {
+            feed: _window(feed, totals[index], int(ends[index]))
+            for index, feed in enumerate(FEEDS)
+            if ends[index] > NO_DAY
+        },
+    )
+
+
+def _handset(stored: Handset) -> HandsetView:
+    seen = to_date(stored.first_seen), to_date(stored.last_seen)
+    return HandsetView(
+        stored.brand, stored.model, *seen, stored.network, stored.price, stored.screen_inches
+    )
+
+
+def _window(feed: Feed, totals: np.ndarray, last_day: int) -> Window:
+    series = ([None if math.isnan(x) else x for x in field] for field in totals.T.tolist())
+    named = dict(zip(USAGE_FIELDS[feed], series, strict=True))
+    return Window(to_date(last_day - WINDOW_DAYS + 1), to_date(last_day), named)

@@ -1,0 +1,147 @@
+"""Writes a batch: profiles, outbox and offsets together, in one script per bucket."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.changes import Changes
+from retainer.profiles.merging import Merged, merge
+from retainer.schemas.outputs import Alert, DeadLetter
+from retainer.store.connection import Connection
+from retainer.store.counts import counts_key, filled_field, utc_day
+from retainer.store.outbox import Entry, Owed, new_entry
+from retainer.store.profiles import read_profiles
+from retainer.store.state import BehindError, EmptiedError, RestartedError, Spans, offset_field
+
+Rows = NDArray[np.bool_]
+
+_REFUSALS = {b"emptied": EmptiedError, b"restarted": RestartedError, b"behind": BehindError}
+
+
+@dataclass
+class Update:
+    """Profiles as read and then changed in memory, and all that must be written with them."""
+
+    profiles: Profiles
+    merged: Merged
+    write: Rows
+    delete: Rows
+    announce: Rows  # their scores, or tombstones, are owed to Kafka
+    unscored: Rows
+    alerts: list[tuple[int, Alert]] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    spans: Spans = field(default_factory=dict)
+    by_worker: bool = False  # and so refused by a Redis that was emptied or restarted
+
+    @classmethod
+    def of(cls, profiles: Profiles, merged: Merged) -> "Update":
+        """Writes what the merge changed, as yet unscored, and nothing else."""
+        profiles.fixed["changed_on"][merged.changed] = utc_day()
+        profiles.fixed["basis"][merged.changed] = 0
+        delete, announce, unscored = np.zeros((3, len(profiles)), bool)
+        return cls(profiles, merged, merged.changed.copy(), delete, announce, unscored)
+
+
+@dataclass
+class Committed:
+    lost: Rows  # another writer got to these first, and nothing of theirs was written
+    entries: list[Entry]
+
+
+async def commit(redis: Connection, update: Update) -> Committed:
+    """A bucket's offsets move only once none of its profiles has lost a race."""
+    profiles = update.profiles
+    read_revisions = profiles.fixed["revision"].copy()
+    drawn = np.frombuffer(os.urandom(8 * len(profiles)), np.uint64)
+    profiles.fixed["revision"][update.write] = drawn[update.write]
+    profiles.fixed["revision"][update.delete] = 0
+    values = profiles.to_bytes()
+    for row in np.flatnonzero(update.delete):
+        values[row] = b""
+    buckets = redis.buckets_of(profiles.ids)
+    committed = Committed(np.zeros(len(profiles), bool), [])
+
+    async def write(bucket: int) -> None:
+        rows, complete = buckets == bucket, True
+        while rows.any() or (complete and update.spans):
+            entry = new_entry(bucket, _owed(update, rows, with_letters=complete and bucket == 0))
+            written = np.flatnonzero(rows & update.write).tolist()
+            outcome, *detail = await redis.run(
+                "commit",
+                _keys(redis, bucket, [profiles.ids[row] for row in written]),
+                [
+                    _plan(update, rows, entry, update.spans if complete else {}),
+                    msgspec.msgpack.encode(entry.owed) if entry.owed else b"",
+                    read_revisions[written].tobytes(),
+                    *(values[row] for row in written),
+                ],
+            )
+            if outcome in _REFUSALS:
+                raise _REFUSALS[outcome]
+            if outcome == b"written":
+                committed.entries += [entry] if entry.owed else []
+                return
+            # The winners go in at once. Redoing them too could starve a busy deployment.
+            losers = np.take(written, detail[0])
+            committed.lost[losers], rows[losers], complete = True, False, False
+
+    await asyncio.gather(*map(write, redis.buckets))
+    return committed
+
+
+async def merge_quietly(
+    redis: Connection,
+    changes: Changes,
+    calendar: Calendar,
+    amend: Callable[[Update], Awaitable[None]] | None = None,
+) -> Counter[str]:
+    """Merges events in without scoring, beside any other writer. Returns what became of them."""
+    tally: Counter[str] = Counter()
+    while changes.ids:
+        profiles = await read_profiles(redis, changes.ids)
+        update = Update.of(profiles, merge(profiles, changes, calendar))
+        if amend:
+            await amend(update)
+        lost = (await commit(redis, update)).lost
+        tally += update.merged.tally(~lost)
+        changes = changes.only(lost) if lost.any() else Changes([])
+    return tally
+
+
+def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
+    names = ("state", "filled", counts_key(), counts_key(utc_day()), "outbox", "unscored")
+    return [*(redis.key(bucket, name) for name in names), *redis.profile_keys(bucket, ids)]
+
+
+def _owed(update: Update, rows: Rows, with_letters: bool) -> Owed:
+    return Owed(
+        [update.profiles.ids[row] for row in np.flatnonzero(rows & update.announce).tolist()],
+        [alert for row, alert in update.alerts if rows[row]],
+        update.dead_letters if with_letters else [],
+    )
+
+
+def _plan(update: Update, rows: Rows, entry: Entry, spans: Spans) -> bytes:
+    counts = update.merged.tally(rows) if update.by_worker else Counter()
+    counts.update(f"dead_letters.{letter.kind}" for letter in entry.owed.dead_letters)
+    counts.update(f"{'withheld' if a.withheld else 'alerts'}.{a.rule}" for a in entry.owed.alerts)
+    return msgspec.json.encode(
+        {
+            "by_worker": update.by_worker,
+            "now_ms": str(int(time.time() * 1000)),
+            "spans": {offset_field(partition): span for partition, span in spans.items()},
+            "filled": {filled_field(*cell): n for cell, n in update.merged.filled(rows).items()},
+            "counts": counts,
+            "unscored": np.flatnonzero(update.unscored[rows & update.write]).tolist(),
+            "entry_name": entry.name,
+        }
+    )

@@ -1,0 +1,57 @@
+"""Reads profiles from Redis."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import numpy as np
+
+from retainer.profiles.batch import Profiles
+from retainer.store.connection import Connection
+
+PAGE = 2048
+
+
+async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
+    stored: list[bytes | None] = [None] * len(ids)
+    buckets = redis.buckets_of(ids)
+
+    async def read(bucket: int) -> None:
+        rows = np.flatnonzero(buckets == bucket).tolist()
+        values = await redis.call("mget", redis.profile_keys(bucket, [ids[row] for row in rows]))
+        for row, value in zip(rows, values, strict=True):
+            stored[row] = value
+
+    await asyncio.gather(*map(read, np.unique(buckets).tolist()))
+    return Profiles.from_bytes(ids, stored)
+
+
+async def scan_ids(redis: Connection, bucket: int, cursor: str) -> tuple[str, list[str]]:
+    """One page of a bucket's subscribers, and the next cursor. "0" is the first and the last."""
+    arguments = [cursor, redis.key(bucket, "p:*"), PAGE]
+    following, keys = await redis.run("scan", [redis.key(bucket, "state")], arguments)
+    return following.decode(), redis.ids_of(bucket, list(dict.fromkeys(keys)))
+
+
+async def all_profiles(redis: Connection) -> AsyncIterator[Profiles]:
+    """Everyone, a page at a time. If Redis shrinks its table meanwhile, some may come twice."""
+    for bucket in redis.buckets:
+        cursor = None
+        while cursor != "0":
+            cursor, ids = await scan_ids(redis, bucket, cursor or "0")
+            if ids:
+                yield await read_profiles(redis, ids)
+
+
+async def unscored_ids(redis: Connection) -> list[str]:
+    """Some of the subscribers for whom a model's answer was no probability."""
+    ids = []
+    for bucket in redis.buckets:
+        keys = await redis.call(
+            "srandmember", redis.key(bucket, "unscored"), PAGE // len(redis.buckets)
+        )
+        ids += redis.ids_of(bucket, keys)
+    return ids
+
+
+async def unscored_count(redis: Connection) -> int:
+    return sum([await redis.call("scard", redis.key(b, "unscored")) for b in redis.buckets])

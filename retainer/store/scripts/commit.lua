@@ -1,0 +1,49 @@
+#!lua
+-- Writes one bucket's share of a batch, or nothing. Redis does not roll back, so every check
+-- comes before the first write; and the line above makes a full Redis refuse the whole script.
+-- KEYS: state, filled, counts, today's counts, outbox, unscored, then the profiles
+-- ARGV: the plan (JSON), the outbox entry, the revisions read (8 bytes each), then the profiles
+local state, filled, counts, counts_today, outbox, unscored = unpack(KEYS, 1, 6)
+local plan, entry, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
+local profiles = #KEYS - 6
+
+if plan.by_worker then
+  local marker, server = unpack(redis.call('HMGET', state, 'begins', 'server'))
+  if not marker then return {'emptied'} end
+  if server ~= string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') then
+    return {'restarted'}
+  end
+end
+
+local offsets = {}
+for field, span in pairs(plan.spans) do
+  local stored = tonumber(redis.call('HGET', state, field))
+  if not stored or stored < span[1] then return {'behind'} end
+  if stored < span[2] then offsets[field] = span[2] end
+end
+
+local lost, absent = {}, string.rep('\0', 8)
+for i = 1, profiles do
+  local stored = redis.call('GETRANGE', KEYS[6 + i], 8, 15)
+  if stored == '' then stored = absent end
+  if stored ~= string.sub(revisions, 8 * i - 7, 8 * i) then lost[#lost + 1] = i - 1 end
+end
+if #lost > 0 then return {'raced', lost} end
+
+local some_unscored = redis.call('EXISTS', unscored) == 1
+for i = 1, profiles do
+  local key, value = KEYS[6 + i], ARGV[3 + i]
+  if value == '' then redis.call('DEL', key) else redis.call('SET', key, value) end
+  if some_unscored then redis.call('SREM', unscored, key) end
+end
+for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[7 + i]) end
+for field, count in pairs(plan.filled) do redis.call('HINCRBY', filled, field, count) end
+for field, count in pairs(plan.counts) do
+  redis.call('HINCRBY', counts, field, count)
+  redis.call('HINCRBY', counts_today, field, count)
+end
+redis.call('EXPIRE', counts_today, 3 * 86400, 'NX')
+if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end
+for field, offset in pairs(offsets) do redis.call('HSET', state, field, offset) end
+if plan.by_worker then redis.call('HSET', state, 'alerts_known_ms', plan.now_ms) end
+return {'written'}

@@ -1,0 +1,152 @@
+"""What each bucket records beside its profiles: the marker, offsets, and the shared calendar."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import msgspec
+
+from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar
+from retainer.schemas.errors import RetainerError
+from retainer.store.connection import Connection
+
+Partition: TypeAlias = tuple[str, int]  # topic and number
+Spans: TypeAlias = Mapping[Partition, tuple[int, int]]  # the offsets that a fetch went from and to
+
+
+class EmptiedError(RetainerError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Redis has lost this deployment's profiles, and scores from hollow windows would be "
+            "wrong. Restore a snapshot, or run `retainer backfill DIR` on the last 180 days; "
+            "then start the workers again."
+        )
+
+
+class RestartedError(Exception):
+    """Redis restarted or failed over, and may have forgotten alerts and erasures."""
+
+
+class BehindError(Exception):
+    """Redis has not got all the events before this fetch, so they must be read again."""
+
+
+def offset_field(partition: Partition) -> str:
+    return f"offset:{partition[0]}:{partition[1]}"
+
+
+@dataclass(frozen=True)
+class BucketState:
+    server: str  # the run id of the Redis process that holds it now
+    fields: dict[str, str]
+
+    @property
+    def restarted(self) -> bool:
+        return self.fields.get("server") != self.server
+
+    def offset(self, partition: Partition) -> int | None:
+        stored = self.fields.get(offset_field(partition))
+        return None if stored is None else int(stored)
+
+
+@dataclass(frozen=True)
+class State:
+    buckets: list[BucketState]
+
+    @property
+    def marked(self) -> bool:
+        """Whether every bucket has the marker that a first start or a backfill leaves."""
+        return all("begins" in bucket.fields for bucket in self.buckets)
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        stored = self.buckets[0].fields.get("calendar")
+        return msgspec.json.decode(stored, type=Calendar) if stored else EMPTY_CALENDAR
+
+    @property
+    def just_backfilled(self) -> bool:
+        """Whether no day has closed since the last backfill."""
+        through = self.buckets[0].fields.get("backfilled_through")
+        return through is not None and int(through) >= max(feed.closed for feed in self.calendar)
+
+    def offset(self, partition: Partition) -> int | None:
+        """Every bucket has all the events before this offset."""
+        stored = [bucket.offset(partition) for bucket in self.buckets]
+        return None if None in stored else min(offset or 0 for offset in stored)
+
+    def check(self, spans: Spans) -> None:
+        """Raises unless a worker may build on this state with a fetch of these spans."""
+        if not self.marked:
+            raise EmptiedError
+        if any(bucket.restarted for bucket in self.buckets):
+            raise RestartedError
+        for partition, (start, _) in spans.items():
+            stored = self.offset(partition)
+            if stored is None or stored < start:
+                raise BehindError
+
+
+async def read_state(redis: Connection) -> State:
+    return State(await asyncio.gather(*(read_bucket(redis, bucket) for bucket in redis.buckets)))
+
+
+async def read_bucket(redis: Connection, bucket: int) -> BucketState:
+    server, flat = await redis.run("state", [redis.key(bucket, "state")])
+    texts = [item.decode() for item in flat]
+    return BucketState(server.decode(), dict(zip(texts[::2], texts[1::2], strict=True)))
+
+
+async def replace_field(redis: Connection, bucket: int, field: str, old: str, new: str) -> bool:
+    return bool(await redis.run("replace", [redis.key(bucket, "state")], [field, old, new]))
+
+
+async def mark(redis: Connection, begins: int) -> None:
+    """Leaves the marker that tells an empty deployment from an emptied one."""
+    for bucket in redis.buckets:
+        await redis.call("hset", redis.key(bucket, "state"), "begins", begins)
+
+
+async def mark_backfilled(redis: Connection, begins: int, through: int) -> None:
+    await redis.call("hset", redis.key(0, "state"), "backfilled_through", through)
+    for bucket in redis.buckets:
+        # So that workers apply the erasures again, and the sweep scores what was loaded.
+        await redis.call("hdel", redis.key(bucket, "state"), "server")
+        await redis.call("hincrby", redis.key(bucket, "state"), "backfills", 1)
+    await mark(redis, begins)
+
+
+async def mark_recovered(redis: Connection, state: State) -> None:
+    for number, bucket in enumerate(state.buckets):
+        await redis.call("hset", redis.key(number, "state"), "server", bucket.server)
+
+
+async def move_offsets(redis: Connection, state: State, offsets: Mapping[Partition, int]) -> None:
+    """Sets offsets outright, in each bucket where they are still as in `state`."""
+    await asyncio.gather(
+        *(
+            replace_field(redis, number, field, bucket.fields.get(field, ""), str(offset))
+            for number, bucket in enumerate(state.buckets)
+            for field, offset in _fields(offsets.items())
+        )
+    )
+
+
+async def start_offsets(redis: Connection, offsets: Mapping[Partition, int]) -> None:
+    """Sets offsets in the buckets that have none for those partitions."""
+    await move_offsets(redis, State([BucketState("", {}) for _ in redis.buckets]), offsets)
+
+
+async def refuse_eviction(redis: Connection) -> None:
+    for bucket in redis.buckets:
+        policy = (await redis.run("eviction", [redis.key(bucket, "state")])).decode()
+        if policy != "noeviction":
+            raise RetainerError(
+                f"Redis at {redis.address} has maxmemory-policy {policy}, and could drop "
+                "profiles or contact caps without a word. Set it to noeviction."
+            )
+
+
+def _fields(offsets: Iterable[tuple[Partition, int]]) -> list[tuple[str, int]]:
+    return [(offset_field(partition), offset) for partition, offset in offsets]

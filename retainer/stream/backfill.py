@@ -1,0 +1,69 @@
+"""Loads history straight into Redis, beside any live traffic."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from retainer.history.folder import History
+from retainer.profiles.calendar import newest_days
+from retainer.profiles.changes import Erased
+from retainer.schemas.days import NO_DAY, today
+from retainer.schemas.settings import Settings
+from retainer.store.calendar import update_calendar
+from retainer.store.commit import merge_quietly
+from retainer.store.connection import Connection
+from retainer.store.state import mark_backfilled, move_offsets, read_state, refuse_eviction
+from retainer.stream.erasure import read_erasures
+from retainer.stream.kafka import Cluster, input_topics
+from retainer.stream.recovery import lost_offsets
+
+# Redis does nothing else while one script writes these; it stays at a few milliseconds.
+_SUBSCRIBERS_PER_WRITE = 2000
+
+
+async def backfill(
+    history: History,
+    settings: Settings,
+    erased: dict[str, int],
+    on_progress: Callable[[int], None] = lambda _: None,
+    last_day: int | None = None,
+) -> Counter[str]:
+    """Returns what became of the daily totals. If it is interrupted, run it again."""
+    tally: Counter[str] = Counter()
+    day = today(settings.time_zone)
+    last_day = day + 1 if last_day is None else last_day
+    async with Connection(settings.redis) as redis:
+        await refuse_eviction(redis)
+        calendar = (await read_state(redis)).calendar
+        for chunk in history.chunks(_SUBSCRIBERS_PER_WRITE):
+            changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
+            changes.erasures += [
+                Erased(row, erased[name]) for row, name in enumerate(changes.ids) if name in erased
+            ]
+            tally += await merge_quietly(redis, changes, calendar)
+            on_progress(len(changes.ids))
+
+        # Only now: until the marker is there, no worker starts on a Redis that was emptied.
+        complete = [min(newest, last_day, day - 1) for newest in newest_days(history.filled)]
+        calendar = await update_calendar(redis, complete)
+        through = max(feed.closed for feed in calendar)
+        await mark_backfilled(redis, history.first_day or day, through)
+    return tally
+
+
+async def erased_subscribers(settings: Settings) -> dict[str, int]:
+    """Whom a backfill must not bring back. Without a Kafka, nobody has been erased."""
+    if settings.kafka.servers is None:
+        return {}
+    async with Cluster(settings) as cluster:
+        await cluster.ensure_topics()
+        return await read_erasures(cluster, settings)
+
+
+async def skip_lost(settings: Settings) -> int:
+    """Moves on to what Kafka still holds. Returns in how many partitions it had to."""
+    async with Connection(settings.redis) as redis, Cluster(settings) as cluster:
+        state = await read_state(redis)
+        extents = await cluster.extents(await cluster.partitions(input_topics(settings.kafka)))
+        lost = lost_offsets(state, extents)
+        await move_offsets(redis, state, {p: extents[p].first for p in lost})
+    return len(lost)

@@ -1,0 +1,122 @@
+"""The order of one batch, on which the promise to lose nothing rests."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.changes import Changes
+from retainer.profiles.merging import merge
+from retainer.schemas.contract import ModelName
+from retainer.schemas.outputs import DeadLetter
+from retainer.schemas.settings import Settings
+from retainer.scoring.scorer import Scorer
+from retainer.scoring.scores import Prediction
+from retainer.store.commit import Update, commit
+from retainer.store.connection import Connection
+from retainer.store.counts import utc_day
+from retainer.store.profiles import read_profiles
+from retainer.store.state import Spans, State, read_state
+from retainer.stream.metrics import Metrics
+from retainer.stream.publishing import Publisher
+
+# History that is still arriving looks long gone until its recent part comes.
+_EXPIRY_RESPITE_DAYS = 7
+
+
+@dataclass
+class Work:
+    changes: Changes
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    spans: Spans = field(default_factory=dict)
+    oldest_event_ms: int | None = None
+    sweeping: bool = False
+
+
+@dataclass
+class BatchRunner:
+    redis: Connection
+    scorer: Scorer
+    publisher: Publisher
+    settings: Settings
+    metrics: Metrics
+
+    async def run(self, work: Work) -> State:
+        """Safe to interrupt anywhere and to run again, here or on another worker.
+
+        Nothing leaves the process before the commit, which stores the profiles, what is owed to
+        Kafka and the offsets as one. Before it, a crash loses nothing, as the offsets have not
+        moved. After it, the outbox holds all that is unsent, and any worker will send it.
+        """
+        changes, timed = work.changes, self.metrics.timed
+        while True:
+            with timed("read"):
+                # In this order, so that the calendar is no older than any score just read.
+                profiles = await read_profiles(self.redis, changes.ids)
+                state = await read_state(self.redis)
+                state.check(work.spans)
+            with timed("merge"):
+                update = Update.of(profiles, merge(profiles, changes, state.calendar))
+                _attach_progress(update, work, state)
+            with timed("score"):
+                shadow = await self._score(update, state, work.sweeping)
+            with timed("commit"):
+                committed = await commit(self.redis, update)
+            with timed("publish"):
+                await self.publisher.drain(committed.entries, profiles, shadow)
+            self.metrics.count(update, committed, work.oldest_event_ms)
+            if not committed.lost.any():
+                return state
+            changes = changes.only(committed.lost)
+
+    async def _score(
+        self, update: Update, state: State, sweeping: bool
+    ) -> dict[ModelName, Prediction]:
+        """Scores the profiles whose score is out of date. Returns the shadow models' answers."""
+        profiles, calendar = update.profiles, state.calendar
+        present = profiles.holds_data()
+        if sweeping:
+            update.delete = present & self._long_gone(update, calendar)
+        gone = update.delete | (update.write & ~present)
+        profiles.forget_scores(gone)
+        update.write |= gone
+        update.announce |= gone
+
+        stale = present & ~gone & (profiles.fixed["basis"] != self.scorer.versions.basis(calendar))
+        if not (stale.any() and self.scorer.versions.live):
+            return {}  # once a model is served, the sweep scores what has been merged meanwhile
+        # The sweep that follows a backfill only scores: history raises no alerts.
+        alerting = not (sweeping and state.just_backfilled)
+        chosen, now = profiles.where(stale), datetime.now(self.settings.time_zone)
+        assessment = await self.scorer.assess(chosen, calendar, now, alerting=alerting)
+        if chosen is not profiles:
+            profiles.fixed[stale] = chosen.fixed
+
+        rows = np.flatnonzero(stale)
+        update.write |= stale
+        update.announce[rows] = assessment.scored
+        update.unscored[rows] = ~assessment.scored
+        update.alerts = [(rows[row], alert) for row, alert in assessment.raised]
+        return {model: found.spread(stale) for model, found in assessment.shadow.items()}
+
+    def _long_gone(self, update: Update, calendar: Calendar) -> NDArray[np.bool_]:
+        profiles, days = update.profiles, self.settings.worker.expire_after_days
+        untouched = profiles.fixed["changed_on"] < utc_day() - _EXPIRY_RESPITE_DAYS
+        return np.asarray(untouched & (profiles.last_heard() < _closed(calendar) - days))
+
+
+def _attach_progress(update: Update, work: Work, state: State) -> None:
+    """The offsets and dead letters that Redis has not got yet."""
+    update.by_worker = True
+    update.spans = {p: span for p, span in work.spans.items() if span[1] > (state.offset(p) or 0)}
+    update.dead_letters = [
+        letter
+        for letter in work.dead_letters
+        if letter.offset >= (state.buckets[0].offset((letter.topic, letter.partition)) or 0)
+    ]
+
+
+def _closed(calendar: Calendar) -> int:
+    return max(feed.closed for feed in calendar)

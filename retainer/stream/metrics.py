@@ -1,0 +1,90 @@
+"""A worker's Prometheus metrics."""
+
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from retainer.profiles.calendar import Calendar
+from retainer.schemas.contract import MODELS
+from retainer.schemas.days import NO_DAY
+from retainer.schemas.events import FEEDS
+from retainer.scoring.versions import Versions
+from retainer.store.commit import Committed, Update
+from retainer.store.state import Partition
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"retainer_{name}", about, labels, registry=self.registry)
+
+        def gauge(name: str, about: str, *labels: str) -> Gauge:
+            return Gauge(f"retainer_{name}", about, labels, registry=self.registry)
+
+        def histogram(name: str, about: str, *labels: str) -> Histogram:
+            return Histogram(
+                f"retainer_{name}", about, labels, registry=self.registry, buckets=_SECONDS
+            )
+
+        self.events = counter("events", "Records read from the input topics", "topic")
+        self.waits = counter("waits", "Retries while a server was unavailable")
+        self.rewinds = counter("rewinds", "Times that Redis was behind, and Kafka was read again")
+        self.swept = counter("swept", "Profiles that the sweep looked at")
+        self._usage = counter("usage_events", "What became of usage events", "feed", "outcome")
+        self._dead_letters = counter("dead_letters", "Messages refused", "reason")
+        self._alerts = counter("alerts", "Alerts delivered", "rule")
+        self._withheld = counter("withheld", "Alerts withheld", "rule", "reason")
+        self._scores = counter("scores", "Scores delivered")
+        self._unscored = counter("unscored", "Profiles for which a model gave no probability")
+        self._races = counter("races", "Profiles redone because another writer came first")
+        self._steps = histogram("step_seconds", "Time per step of a batch", "step")
+        self._latency = histogram("alert_latency_seconds", "From a batch's oldest event to alert")
+        self._lag = gauge("lag_events", "Records not yet applied", "topic", "partition")
+        self._closed = gauge("closed_day_timestamp_seconds", "The last closed day, UTC", "feed")
+        self._late = gauge("feed_late_days", "Days that should have closed and have not", "feed")
+        self._unhealthy = gauge("feed_unhealthy_days", "Of the last 7 closed days", "feed")
+        self._versions = gauge("model_version", "The live version; 0 if there is none", "model")
+
+    def timed(self, step: str) -> AbstractContextManager[object]:
+        return self._steps.labels(step).time()
+
+    def count(self, update: Update, committed: Committed, oldest_event_ms: int | None) -> None:
+        for key, number in update.merged.tally(~committed.lost).items():
+            self._usage.labels(*key.split(".")).inc(number)
+        self._unscored.inc(int((update.unscored & ~committed.lost).sum()))
+        self._races.inc(int(committed.lost.sum()))
+        for entry in committed.entries:
+            self._scores.inc(len(entry.owed.scored_ids))
+            for letter in entry.owed.dead_letters:
+                self._dead_letters.labels(letter.kind).inc()
+            for alert in entry.owed.alerts:
+                if alert.withheld:
+                    self._withheld.labels(alert.rule, alert.withheld).inc()
+                    continue
+                self._alerts.labels(alert.rule).inc()
+                if oldest_event_ms is not None:
+                    self._latency.observe(max(time.time() - oldest_event_ms / 1000, 0))
+
+    def show_lag(self, lag: Mapping[Partition, int]) -> None:
+        self._lag.clear()  # partitions move between workers
+        for partition, events in lag.items():
+            self._lag.labels(*partition).set(events)
+
+    def show_calendar(self, calendar: Calendar, due_day: int) -> None:
+        for name, feed in zip(FEEDS, calendar, strict=True):
+            if feed.closed > NO_DAY:
+                self._closed.labels(name).set(feed.closed * 86_400)
+                self._late.labels(name).set(feed.days_late(due_day))
+                self._unhealthy.labels(name).set(len(feed.recently_unhealthy()))
+
+    def show_versions(self, versions: Versions) -> None:
+        for model in MODELS:
+            served = versions.live.get(model)
+            self._versions.labels(model).set(served.version if served else 0)

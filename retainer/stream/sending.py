@@ -1,0 +1,65 @@
+"""Sends the rows of files into the input topics."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import msgspec
+import polars as pl
+
+from retainer.history.folder import History
+from retainer.profiles.calendar import newest_days
+from retainer.schemas.days import WINDOW_DAYS
+from retainer.schemas.events import FEEDS, Feed, Source
+from retainer.schemas.settings import Settings
+from retainer.stream.producer import Message, Producer
+
+
+def window_starts(history: History) -> dict[Feed, int]:
+    """Usage before these days has left every window by the time the files end."""
+    newest = newest_days(history.filled)
+    return {feed: day - WINDOW_DAYS + 1 for feed, day in zip(FEEDS, newest, strict=True)}
+
+
+async def send(
+    history: History,
+    producer: Producer,
+    settings: Settings,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Counter[Source]:
+    """Returns how many messages went to each topic."""
+    sent: Counter[Source] = Counter()
+    for source, frame in in_order(history):
+        await producer.deliver(settings.kafka.topic(source), to_messages(frame, source, settings))
+        sent[source] += len(frame)
+        on_progress(len(frame))
+    return sent
+
+
+def to_messages(frame: pl.DataFrame, source: Source, settings: Settings) -> list[Message]:
+    keys = frame["subscriber_id"].cast(pl.Binary).to_list()
+    frame = frame.rename(settings.kafka.fields.get(source, {}), strict=False)
+    if source == "subscribers":  # an empty cell sets nothing, and null would make it unknown
+        rows = (
+            {k: v for k, v in row.items() if v is not None} for row in frame.iter_rows(named=True)
+        )
+        return list(zip(keys, map(msgspec.json.encode, rows), strict=True))
+    return list(zip(keys, frame.write_ndjson().encode().splitlines(), strict=True))
+
+
+def in_order(
+    history: History, first_day: int | None = None, last_day: int | None = None
+) -> Iterator[tuple[Source, pl.DataFrame]]:
+    """Who they are first, then both feeds side by side, oldest day first, as life sends them."""
+
+    def frames(source: Source, start: int | None) -> Iterator[tuple[Source, pl.DataFrame]]:
+        return ((source, rows) for rows in history.messages(source, start, last_day) if len(rows))
+
+    # Undated rows are as old as the usage beside them, as in a backfill. Otherwise, sending an
+    # old folder again would undo newer values, and erasures.
+    undated = pl.lit(history.last_day, pl.Int32).cast(pl.Date)
+    for source, rows in frames("subscribers", first_day):
+        yield source, rows.with_columns(pl.col("date").fill_null(undated))
+    yield from frames("handsets", first_day)
+    feeds = (frames(feed, first_day or start) for feed, start in window_starts(history).items())
+    yield from heapq.merge(*feeds, key=lambda batch: batch[1]["date"][0])

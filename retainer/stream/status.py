@@ -1,0 +1,162 @@
+"""The health of a whole deployment, as `retainer status` and the dashboard show it."""
+
+import asyncio
+import datetime
+import time
+from collections import Counter
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from retainer.profiles.calendar import newest_days
+from retainer.schemas.contract import ModelName
+from retainer.schemas.days import NO_DAY, to_date
+from retainer.schemas.errors import RetainerError
+from retainer.schemas.events import FEEDS, Feed
+from retainer.schemas.settings import Settings
+from retainer.scoring.versions import Versions, resolve_versions
+from retainer.serving.client import ServingClient
+from retainer.store.connection import Connection, public_address
+from retainer.store.counts import read_filled, recent_counts, total_counts
+from retainer.store.outbox import outbox_size
+from retainer.store.profiles import unscored_count
+from retainer.store.state import EmptiedError, State, read_state
+from retainer.store.sweep import unswept_buckets
+from retainer.store.workers import WorkerReport, read_reports
+from retainer.stream.closing import due_day
+from retainer.stream.kafka import Cluster, input_topics
+from retainer.stream.recovery import LostEventsError, lost_offsets
+
+_T = TypeVar("_T")
+_PATIENCE_S = 8
+# Replays and shuffles cause some lower totals. Single calls sent as totals cause far more.
+_LOWER_SHARE, _LOWER_COUNT = 0.1, 50
+
+
+class FeedStatus(Struct):
+    closed_day: datetime.date | None
+    newest_day: datetime.date | None
+    days_late: int
+    unhealthy_days: list[datetime.date]
+
+
+class Status(Struct):
+    kafka: str | None
+    redis: str | None
+    serving: str | None
+    dashboard: str | None
+    reachable: bool = True  # all three servers answered, and agree
+    healthy: bool = False
+    problems: list[str] = []
+    lag: int | None = None  # records in the input topics that Redis has not got
+    sweeping: bool = False
+    undelivered: int = 0  # outbox entries
+    unscored: int = 0
+    models: dict[ModelName, int] = {}
+    shadow_models: dict[ModelName, int] = {}
+    simulated: bool = False  # a live model was trained on simulated subscribers
+    feeds: dict[Feed, FeedStatus] = {}
+    workers: list[WorkerReport] = []
+    counts: dict[str, int] = {}
+
+
+async def read_status(settings: Settings) -> Status:
+    """Never raises for a server that is away: that is one of the `problems`."""
+    url = settings.redis.url
+    status = Status(
+        kafka=settings.kafka.servers,
+        redis=public_address(url.get_secret_value()) if url else None,
+        serving=settings.serving.address,
+        dashboard=settings.dashboard.url,
+    )
+    versions = await _noting(status, "The model server", _add_models(status, settings))
+    state = await _noting(status, "Redis", _add_redis(status, settings))
+    await _noting(status, "Kafka", _add_kafka(status, settings, state))
+    if state and versions and versions.live:
+        status.sweeping = bool(unswept_buckets(state, versions.basis(state.calendar)))
+    status.healthy = not status.problems
+    return status
+
+
+async def _noting(status: Status, server: str, step: Awaitable[_T]) -> _T | None:
+    try:
+        return await asyncio.wait_for(step, _PATIENCE_S)
+    except RetainerError as error:
+        status.problems.append(str(error))
+    except TimeoutError:
+        status.problems.append(f"{server} did not answer within {_PATIENCE_S} s.")
+    status.reachable = False
+    return None
+
+
+async def _add_models(status: Status, settings: Settings) -> Versions:
+    async with ServingClient(settings.serving) as client:
+        versions = await resolve_versions(client, settings.attributes)
+    status.models = {model: served.version for model, served in versions.live.items()}
+    status.shadow_models = {model: served.version for model, served in versions.shadow.items()}
+    status.simulated = any(served.description.simulated for served in versions.live.values())
+    status.problems += versions.refused
+    if not versions.live:
+        status.problems.append("No model is served, so nobody is scored. Run `retainer train DIR`.")
+    return versions
+
+
+async def _add_redis(status: Status, settings: Settings) -> State:
+    async with Connection(settings.redis) as redis:
+        state = await read_state(redis)
+        newest = newest_days(await read_filled(redis))
+        recent = await recent_counts(redis)
+        status.counts = dict(sorted((await total_counts(redis)).items()))
+        status.workers = await read_reports(redis)
+        status.undelivered, status.unscored = await outbox_size(redis), await unscored_count(redis)
+
+    due = due_day(settings, time.time())
+    for name, feed, newest_day in zip(FEEDS, state.calendar, newest, strict=True):
+        unhealthy = [to_date(day) for day in feed.unhealthy]
+        status.feeds[name] = FeedStatus(
+            _date(feed.closed), _date(newest_day), feed.days_late(due), unhealthy
+        )
+        if newest_day < due and feed.days_late(due):
+            status.problems.append(f"The {name} feed is late: it ends on {_date(newest_day)}.")
+        if days := ", ".join(str(to_date(day)) for day in feed.recently_unhealthy()):
+            status.problems.append(
+                f"The {name} feed has too few records for {days}. Until they arrive, no record "
+                "there counts as unknown, not as silence."
+            )
+        status.problems += _lower_totals(name, recent)
+    if status.unscored:
+        status.problems.append(f"A model gives no probability for {status.unscored:,} subscribers.")
+    if not status.workers:
+        status.problems.append("No worker is running.")
+    status.problems += [
+        f"{w.name} waits for: {w.waiting_for}" for w in status.workers if w.waiting_for
+    ]
+    return state
+
+
+async def _add_kafka(status: Status, settings: Settings, state: State | None) -> None:
+    async with Cluster(settings) as cluster:
+        extents = await cluster.extents(await cluster.partitions(input_topics(settings.kafka)))
+        if state is None:
+            return
+        if not state.marked and await cluster.group_has_committed():
+            raise EmptiedError
+    status.lag = sum(end - (state.offset(p) or first) for p, (first, end) in extents.items())
+    for partition, offset in lost_offsets(state, extents).items():
+        raise LostEventsError(partition, offset, extents[partition])
+
+
+def _lower_totals(feed: Feed, recent: Counter[str]) -> list[str]:
+    lower = recent[f"{feed}.lower"]
+    total = sum(count for key, count in recent.items() if key.startswith(f"{feed}."))
+    if lower < max(_LOWER_COUNT, _LOWER_SHARE * total):
+        return []
+    return [
+        f"{lower / total:.0%} of recent {feed} events are lower than that day's stored total. Is a "
+        "producer sending single calls or sessions? Each event must hold the day's total so far."
+    ]
+
+
+def _date(day: int) -> datetime.date | None:
+    return None if day == NO_DAY else to_date(day)

@@ -1,0 +1,153 @@
+"""The agent's work: each fetch through the batch, then chores, waiting out any server."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+
+from retainer.schemas.days import today
+from retainer.schemas.errors import UnavailableError
+from retainer.store.state import BehindError, Partition, RestartedError, State
+from retainer.store.workers import WorkerReport, publish_report
+from retainer.stream.batch import BatchRunner, Work
+from retainer.stream.chores import Chores
+from retainer.stream.closing import due_day
+from retainer.stream.decoding import Decoder
+from retainer.stream.fetches import Fetch
+from retainer.stream.kafka import Cluster
+from retainer.stream.probes import Health
+from retainer.stream.recovery import recover, starting_offsets
+
+log = structlog.get_logger()
+
+_T = TypeVar("_T")
+_IDLE_PATIENCE_S = 0.5
+_LONGEST_PAUSE_S = 2
+_REPORT_EVERY_S = 1
+
+
+async def patiently(
+    step: Callable[[], Awaitable[_T]],
+    health: Health,
+    between: Callable[[], Awaitable[None]] | None = None,
+) -> _T:
+    """Runs a step again until no server is in its way."""
+    pause_s = 0.1
+    while True:
+        try:
+            return await step()
+        except UnavailableError as error:
+            if str(error) != health.waiting_for:
+                log.warning("waiting", cause=str(error))
+            health.turn(waiting_for=str(error))
+        await asyncio.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        if between:
+            await between()
+
+
+class Worker:
+    def __init__(self, runner: BatchRunner, cluster: Cluster, health: Health, http: str) -> None:
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.patience_s = 0.0
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.busy = asyncio.Lock()  # held through a fetch, so that a stop can wait for its end
+        self._runner = runner
+        self._cluster = cluster
+        self._health = health
+        self._decoder = Decoder(runner.settings)
+        self._chores = Chores(runner, cluster, self.name)
+        self._report = WorkerReport(self.name, http, time.time(), 0, 0, None, None)
+        self._events_since_report = 0
+
+    async def start(self) -> None:
+        await self._patiently(self._chores.refresh_versions)
+
+    async def starting_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
+        redis = self._runner.redis
+        return await self._patiently(lambda: starting_offsets(redis, self._cluster, partitions))
+
+    async def handle(self, fetch: Fetch) -> bool:
+        async with self.busy:
+            work = self._decode(fetch)
+            try:
+                state = await self._patiently(lambda: self._runner.run(work))
+            except BehindError:
+                log.warning("rewinding", cause="Redis has not got the events before this fetch")
+                self._runner.metrics.rewinds.inc()
+                return False
+            self._note_progress(fetch, work, state)
+            await self._do_chores(state, caught_up=not any(fetch.lag.values()))
+            return True
+
+    def fail(self, error: Exception) -> None:
+        if not self.failure.done():
+            self.failure.set_exception(error)
+
+    def _decode(self, fetch: Fetch) -> Work:
+        with self._runner.metrics.timed("decode"):
+            decoded = self._decoder.decode(fetch.records, today(self._runner.settings.time_zone))
+        oldest_ms = min((records[0].timestamp for records in fetch.records), default=None)
+        return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms)
+
+    async def _do_chores(self, state: State, caught_up: bool) -> None:
+        """A chore that cannot be done now holds up no event; its turn comes again."""
+        self.patience_s = _IDLE_PATIENCE_S
+        try:
+            await self._chores.run_due()
+            if caught_up and await self._chores.sweep_a_page(state):
+                self.patience_s = 0
+        except RestartedError:
+            pass  # the next batch recovers
+        except UnavailableError as error:
+            log.warning("chore_postponed", cause=str(error))
+        await self._send_report()
+
+    async def _patiently(self, step: Callable[[], Awaitable[_T]]) -> _T:
+        async def recovering() -> _T:
+            while True:
+                try:
+                    return await step()
+                except RestartedError:
+                    log.info("recovering", cause="Redis is new, restarted or backfilled")
+                    await recover(self._runner.redis, self._cluster, self._runner.settings)
+
+        return await patiently(recovering, self._health, self._while_waiting)
+
+    async def _while_waiting(self) -> None:
+        self._runner.metrics.waits.inc()
+        await self._send_report()
+        with suppress(UnavailableError):  # the version that we asked for may have been unloaded
+            await self._chores.refresh_versions()
+
+    def _note_progress(self, fetch: Fetch, work: Work, state: State) -> None:
+        metrics = self._runner.metrics
+        self._health.turn()
+        self._report.partitions = len(fetch.spans)
+        for records in fetch.records:
+            metrics.events.labels(records[0].topic).inc(len(records))
+            self._events_since_report += len(records)
+        if work.oldest_event_ms is not None:
+            self._report.latency_ms = max(time.time() * 1000 - work.oldest_event_ms, 0)
+        if self._report_is_due():
+            metrics.show_lag(fetch.lag)
+            metrics.show_calendar(state.calendar, due_day(self._runner.settings, time.time()))
+
+    def _report_is_due(self) -> bool:
+        return time.time() - self._report.reported_at_s >= _REPORT_EVERY_S
+
+    async def _send_report(self) -> None:
+        if not self._report_is_due():
+            return
+        report, now = self._report, time.time()
+        report.events_per_s = self._events_since_report / (now - report.reported_at_s)
+        report.reported_at_s, report.waiting_for = now, self._health.waiting_for
+        self._events_since_report = 0
+        with suppress(UnavailableError):
+            await publish_report(self._runner.redis, report)

@@ -1,0 +1,200 @@
+"""Events in, scores and alerts out."""
+
+import asyncio
+import base64
+import csv
+import json
+import random
+import tomllib
+import urllib.request
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from aiokafka.admin import NewTopic
+
+from retainer.alerts.quotas import MemoryLedger
+from retainer.history.folder import open_history
+from retainer.profiles.snapshot import calendar_on, profiles_on
+from retainer.profiles.usage import daily_totals, window_ends
+from retainer.schemas.contract import MODELS
+from retainer.schemas.days import to_date, to_day
+from retainer.schemas.settings import Settings
+from retainer.scoring.scorer import Scorer
+from retainer.serving.in_process import InProcessPredictor
+from retainer.serving.repository import ModelRepository
+from retainer.stream import sending
+from tests.deployment import YESTERDAY, call_event, wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(scope="module")
+def offline(history, models):
+    """Each subscriber's two probabilities, from the files, with no server."""
+    settings = Settings()
+    scorer = Scorer(InProcessPredictor(ModelRepository(models)), MemoryLedger(), settings)
+    asyncio.run(scorer.refresh_versions())
+    with open_history([history], settings) as files:
+        [changes] = files.chunks()
+        profiles, calendar = profiles_on(changes, YESTERDAY), calendar_on(files.filled, YESTERDAY)
+    asyncio.run(scorer.assess(profiles, calendar, datetime.now(settings.time_zone), alerting=False))
+    return dict(zip(profiles.ids, profiles.fixed["probability"].tolist(), strict=True))
+
+
+def assert_scores_equal(deployment, expected):
+    streamed = deployment.last_scores()
+    assert streamed.keys() == expected.keys()
+    found = [[streamed[name][model]["probability"] for model in MODELS] for name in expected]
+    assert np.std(found, axis=0).min() > 1e-3  # so that agreeing means something
+    np.testing.assert_allclose(found, list(expected.values()), atol=1e-5, rtol=0)
+
+
+def test_streamed_scores_equal_offline_ones(deployment, history, offline):
+    deployment.run("send", history)
+    deployment.start_worker()
+    deployment.drain(closed_through=YESTERDAY)
+    assert_scores_equal(deployment, offline)
+
+    alerts = [json.loads(line) for line in tail(deployment, "alerts")]
+    assert {alert["rule"] for alert in alerts} == {"retention", "upgrade"}
+    assert len({(a["subscriber_id"], a["rule"]) for a in alerts}) == len(alerts)
+    assert all(1 <= len(alert["reasons"]) <= 3 for alert in alerts)
+    # Catching up on 180 days alerts on none but the last of them.
+    assert min(alert["as_of"] for alert in alerts) >= str(to_date(YESTERDAY - 2))
+
+
+def test_shuffled_and_repeated_events_give_the_same_scores(deployment, history, offline):
+    messages = defaultdict(list)
+    with open_history([history], deployment.settings) as files:
+        for source, frame in sending.in_order(files):
+            messages[source] += [
+                m[1] for m in sending.to_messages(frame, source, deployment.settings)
+            ]
+    chance = random.Random(1)
+    for source, values in messages.items():
+        values += chance.choices(values, k=len(values) // 10)
+        chance.shuffle(values)
+        deployment.produce(source, values)
+    deployment.start_worker()
+    deployment.drain(closed_through=YESTERDAY)
+    assert_scores_equal(deployment, offline)
+
+
+def test_a_backfill_is_scored_and_raises_no_alerts(deployment, history, offline):
+    worker = deployment.start_worker()
+    assert "simulated subscribers" in deployment.run("backfill", history).stdout
+    deployment.drain()
+    assert_scores_equal(deployment, offline)
+    assert deployment.messages("alerts") == deployment.messages("withheld") == []
+
+    name = next(iter(offline))
+    shown = json.loads(deployment.run("profile", name, "--json").stdout)
+    assert shown["score"]["churn"]["probability"] == pytest.approx(offline[name][0], abs=1e-5)
+    assert len(shown["usage"]["calls"]["totals"]["out_calls"]) == 180
+    assert "Handset" in deployment.run("profile", name).stdout
+    assert "No subscriber" in deployment.run("profile", "nobody", status=1).stderr
+
+    status = json.loads(deployment.run("status", "--json").stdout)
+    assert (status["healthy"], status["lag"], status["models"]) == (
+        True,
+        0,
+        dict.fromkeys(MODELS, 1),
+    )
+    assert "Healthy" in deployment.run("status").stdout
+    assert "tensorflow" not in Path(f"/proc/{worker.process.pid}/maps").read_text()
+
+
+def test_the_nodobo_call_log(deployment, real_data):
+    path = real_data / "nodobo" / "calls.csv"
+    expected = defaultdict(lambda: defaultdict(lambda: [0, 0, 0, 0]))
+    with path.open(newline="") as file:
+        for subscriber, _, direction, seconds, when in csv.reader(file):
+            moment = datetime.strptime(when, "%a %b %d %H:%M:%S %z %Y")
+            if direction != "Missed" and moment.year > 1980:
+                local = moment.astimezone(ZoneInfo("Europe/London"))
+                cells, first = (
+                    expected[subscriber][to_day(local.date())],
+                    2 * (direction == "Incoming"),
+                )
+                cells[first] += 1
+                cells[first + 1] += int(seconds)
+    assert len(expected) == 27
+
+    deployment.configure(**tomllib.loads((EXAMPLES / "nodobo" / "retainer.toml").read_text()))
+    deployment.start_worker()
+    printed = deployment.run("send", path)
+    assert "1,824" in printed.stdout + printed.stderr  # the missed calls
+    assert f"{rows_of_1980(path)} rows of calls are too old" in printed.stdout
+    last_day = max(day for days in expected.values() for day in days)
+    deployment.drain(closed_through=last_day)
+
+    assert deployment.stored_ids() == sorted(expected)
+    profiles, calendar = deployment.profiles(list(expected)), deployment.calendar()
+    assert (window_ends(profiles, calendar)[:, 0] == last_day).all()
+    for days, window in zip(expected.values(), daily_totals(profiles, calendar)[:, 0], strict=True):
+        wanted = [days[day] for day in range(last_day - 179, last_day + 1)]
+        np.testing.assert_allclose(np.nan_to_num(window), wanted, rtol=0.0005)
+    scores = deployment.last_scores()
+    assert scores.keys() == expected.keys()
+    assert all(
+        0 <= score[model]["probability"] <= 1 for score in scores.values() for model in MODELS
+    )
+    assert deployment.messages("alerts") == []
+
+
+def rows_of_1980(path):
+    return sum(
+        "1980" in line[-6:] and "Missed" not in line for line in path.read_text().splitlines()
+    )
+
+
+def test_bad_messages_become_dead_letters_and_can_be_replayed(deployment):
+    # The dead letters' own topic takes far less than the oversized message.
+    small = NewTopic(
+        deployment.topic("dead-letters"), 1, 1, topic_configs={"max.message.bytes": "20000"}
+    )
+    deployment.with_kafka(lambda cluster: cluster._admin.create_topics([small]))
+    theirs = {"msisdn": "theirs", "date": str(to_date(YESTERDAY)), "out_calls": 2}
+    bad = [b"{oops", None, b"x" * 900_000, call_event("b", YESTERDAY + 9), theirs]
+    deployment.produce("calls", [call_event("before"), *bad, call_event("after")])
+    worker = deployment.start_worker()
+    status = deployment.drain()
+
+    letters = {
+        letter["kind"]: letter for letter in map(json.loads, tail(deployment, "dead-letters"))
+    }
+    assert letters.keys() == {"malformed", "tombstone", "oversized", "bad_date", "invalid"}
+    assert base64.b64decode(letters["malformed"]["value"]) == b"{oops"
+    assert [kind for kind, letter in letters.items() if letter["truncated"]] == ["oversized"]
+    assert deployment.last_scores().keys() == {"before", "after"}
+    assert status.counts["dead_letters.malformed"] == 1
+
+    worker.stop()
+    assert worker.process.returncode == 0
+    deployment.configure(kafka={"fields": {"calls": {"subscriber_id": "msisdn"}}})
+    assert "Sent 1 again" in deployment.run("replay").stdout
+    deployment.start_worker()
+    deployment.drain()
+    assert "theirs" in deployment.last_scores()
+
+
+def test_single_calls_sent_as_totals_show_in_status_and_metrics(deployment):
+    chance = random.Random(0)
+    calls = [call_event(str(n % 20), out_seconds=chance.randrange(600)) for n in range(200)]
+    deployment.produce("calls", calls)
+    worker = deployment.start_worker()
+    assert any("single calls" in problem for problem in deployment.drain().problems)
+
+    [report] = wait_until(lambda: deployment.status().workers)
+    metrics = urllib.request.urlopen(f"{report.http}/metrics").read().decode()
+    assert 'retainer_usage_events_total{feed="calls",outcome="filled"} 20.0' in metrics
+    assert urllib.request.urlopen(f"{report.http}/ready").status == 200
+    assert all(json.loads(line)["event"] for line in worker.output().splitlines())
+
+
+def tail(deployment, name):
+    return deployment.run("tail", name, "--from-start", "--until-end").stdout.splitlines()
