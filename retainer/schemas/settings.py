@@ -21,7 +21,7 @@ RuleName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 class WorkerSettings(Section):
     grace_hours: float = Field(6, ge=0)  # after midnight, before yesterday may close
-    close_every_s: float = Field(30, gt=0)  # how often a worker looks for days to close
+    close_every_s: float = Field(10, gt=0)  # how often a worker looks for days to close
     expire_after_days: int = Field(365, ge=WINDOW_DAYS)
     stop_timeout_s: float = Field(20, gt=0)
     http_host: str = "127.0.0.1"  # metrics and probes

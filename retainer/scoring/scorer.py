@@ -13,6 +13,7 @@ from retainer.profiles.calendar import Calendar
 from retainer.profiles.features import Features, build_features
 from retainer.profiles.inputs import model_inputs
 from retainer.schemas.contract import PREDICT, ModelName, Predictor, ServedVersion
+from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.settings import Settings
 from retainer.scoring.deciding import Raised, decide
@@ -55,7 +56,11 @@ class Scorer:
         profiles.fixed["basis"] = np.where(scored, versions.basis(calendar), 0)
 
         assessment = Assessment(scored, features, shadow=shadow)
-        if alerting:
+        # Until a first day has closed, no silence is known, and usage looks unlike any in training.
+        blind = all(feed.closed == NO_DAY for feed in calendar) and any(
+            served.description.reads_usage for served in versions.live.values()
+        )
+        if alerting and not blind:
             assessment.raised = await decide(
                 profiles, features, scored, versions, self._settings, self._ledger, now
             )

@@ -13,6 +13,8 @@ from retainer.serving.wire import read_tensor
 
 _WARMUP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 
+tf.get_logger().setLevel("ERROR")  # it calls the v1 loader deprecated, which is the one we want
+
 
 class SavedModel:
     def __init__(self, folder: Path) -> None:

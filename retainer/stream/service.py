@@ -17,7 +17,7 @@ from retainer.store.ledger import RedisLedger
 from retainer.store.state import refuse_eviction
 from retainer.store.workers import withdraw_report
 from retainer.stream.batch import BatchRunner
-from retainer.stream.fetches import build_app
+from retainer.stream.faust_app import build_app
 from retainer.stream.kafka import Cluster
 from retainer.stream.metrics import Metrics
 from retainer.stream.probes import Health, start_probes
@@ -67,12 +67,15 @@ async def _run(settings: Settings) -> None:
         try:
             await app.start()
             log.info("started", name=worker.name, http=http)
+            stopped = asyncio.create_task(app.wait_until_stopped())
+            stopped.add_done_callback(lambda _: worker.fail(RuntimeError("Faust has stopped")))
             await asyncio.shield(worker.failure)
         except Exception as error:
             log.error("failed", cause=str(error))
             _exit_after(settings.worker.stop_timeout_s, status=1)
             raise
         finally:
+            worker.failure.cancel()
             # Finishing the batch saves others from redoing it. It is not needed for safety.
             with suppress(TimeoutError):
                 await asyncio.wait_for(worker.busy.acquire(), settings.worker.stop_timeout_s / 4)

@@ -19,9 +19,9 @@ from retainer.stream.batch import BatchRunner, Work
 from retainer.stream.chores import Chores
 from retainer.stream.closing import due_day
 from retainer.stream.decoding import Decoder
-from retainer.stream.fetches import Fetch
 from retainer.stream.kafka import Cluster
 from retainer.stream.probes import Health
+from retainer.stream.reader import Fetch
 from retainer.stream.recovery import recover, starting_offsets
 
 log = structlog.get_logger()

@@ -1,0 +1,112 @@
+"""The consumer group's member: whole fetches that say exactly which offsets they cover."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+
+from retainer.schemas.errors import UnavailableError
+from retainer.schemas.servers import KafkaSettings
+from retainer.store.state import Partition
+from retainer.stream.kafka import client_options, kafka_errors
+
+MAX_RECORDS = 4096
+_COMMIT_EVERY_S = 1
+
+
+@dataclass
+class Fetch:
+    """Every assigned partition has a span, also if nothing came from it."""
+
+    records: list[list[Any]] = field(default_factory=list)  # a list per partition
+    spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
+    lag: dict[Partition, int] = field(default_factory=dict)
+
+
+class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Drives the aiokafka consumer, on Faust's consumer thread."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._assignments = 0
+        self._positioned_for: int | None = None
+        self._committed_at = 0.0
+        self._committing: asyncio.Task[None] | None = None
+        session_ms = int(settings.session_timeout_s * 1000)
+        self.consumer = AIOKafkaConsumer(
+            **client_options(settings) | {"request_timeout_ms": session_ms + 10_000},
+            group_id=settings.group,
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # a reset would skip lost events without a word
+            isolation_level="read_committed",
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(session_ms // 4, 1000),
+            max_poll_interval_ms=2**31 - 1,  # waiting for Redis is no reason to leave the group
+            metadata_max_age_ms=30_000,  # so that added partitions are noticed
+        )
+
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        self._assignments += 1
+
+    async def on_partitions_assigned(self, assigned: Any) -> None:
+        self._assignments += 1
+
+    async def assignment(self) -> tuple[int, list[Partition]]:
+        return self._assignments, [tuple(tp) for tp in self.consumer.assignment()]
+
+    async def seek(self, assignment: int, offsets: dict[Partition, int]) -> None:
+        self._positioned_for = None
+        if assignment == self._assignments and offsets.keys() == self.consumer.assignment():
+            for partition, offset in offsets.items():
+                self.consumer.seek(TopicPartition(*partition), offset)
+            self._positioned_for = assignment
+
+    async def fetch(self, timeout_s: float) -> Fetch | None:
+        """None if the consumer must be told where to read from first."""
+        if self._positioned_for != self._assignments:
+            return None
+        starts = self._positions()
+        self._commit_now_and_then(starts)
+        try:
+            with kafka_errors(self._settings):
+                fetched = await self._records(timeout_s)
+        except UnavailableError:  # an offset out of range too: `starting_offsets` will say so
+            self._positioned_for = None
+        if self._positioned_for != self._assignments:
+            return None
+        ends = self._positions()  # beyond the last record, where transaction markers follow it
+        return Fetch(
+            list(fetched.values()),
+            {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends},
+            {
+                (tp.topic, tp.partition): max((self.consumer.last_stable_offset(tp) or 0) - end, 0)
+                for tp, end in ends.items()
+            },
+        )
+
+    async def _records(self, timeout_s: float) -> dict[Any, list[Any]]:
+        # During a rebalance, getmany waits without end; the worker has chores to get back to.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s + 1):
+                fetched = await self.consumer.getmany(
+                    timeout_ms=timeout_s * 1000, max_records=MAX_RECORDS
+                )
+                return dict(fetched)
+        return {}
+
+    def _positions(self) -> dict[Any, int]:
+        assignment = self.consumer._subscription.subscription.assignment
+        return {tp: assignment.state_value(tp).position for tp in self.consumer.assignment()}
+
+    def _commit_now_and_then(self, applied: dict[Any, int]) -> None:
+        async def commit() -> None:
+            with suppress(errors.KafkaError):
+                await self.consumer.commit(applied)
+
+        idle = self._committing is None or self._committing.done()
+        if applied and idle and time.monotonic() - self._committed_at > _COMMIT_EVERY_S:
+            self._committed_at = time.monotonic()
+            self._committing = asyncio.create_task(commit())
