@@ -1,6 +1,6 @@
 """Point-in-time examples: inputs as they stood on a cut-off day, and what happened afterwards."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,18 @@ from numpy.typing import NDArray
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, FilledCounts
 from retainer.profiles.changes import Changes
-from retainer.profiles.features import build_features
+from retainer.profiles.features import (
+    DERIVED_INPUTS,
+    TENSOR_GROUPS,
+    attribute_inputs,
+    build_features,
+)
 from retainer.profiles.inputs import model_inputs
 from retainer.profiles.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
 from retainer.profiles.merging import merge
 from retainer.profiles.snapshot import calendar_on
-from retainer.schemas.contract import Description, Tensors
+from retainer.schemas.attributes import Attribute
+from retainer.schemas.contract import FEATURE_VERSION, Description, ModelName, Tensors
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.settings import Settings
 from retainer.training.network import take_rows
@@ -58,6 +64,19 @@ class Examples:
             for tensor, wanted in named.items()
             if wanted
         }
+
+
+def offered_inputs(model: ModelName, attributes: Mapping[str, Attribute]) -> Description:
+    """All that the model, or a baseline beside it, could take."""
+    columns = DERIVED_INPUTS + attribute_inputs(attributes)
+    return Description(
+        model,
+        FEATURE_VERSION,
+        numbers=[column for column in columns if column.kind != "category"],
+        categories=[column for column in columns if column.kind == "category"],
+        groups=[],
+        tensors=list(TENSOR_GROUPS) if model == "upgrade" else [],
+    )
 
 
 def joined(parts: Sequence[Examples]) -> Examples:

@@ -1,16 +1,14 @@
 """Which inputs each model takes, and how each is fitted."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from retainer.profiles.features import DERIVED_INPUTS, TENSOR_GROUPS, attribute_inputs
+from retainer.profiles.features import TENSOR_GROUPS
 from retainer.profiles.labels import LOST
-from retainer.schemas.attributes import Attribute
-from retainer.schemas.contract import FEATURE_VERSION, Description, ModelInput, ModelName
+from retainer.schemas.contract import Description, ModelInput
 from retainer.schemas.events import FEEDS
 from retainer.schemas.training import Preset
 from retainer.training.examples import Examples
@@ -23,19 +21,6 @@ from retainer.training.splits import Split
 from retainer.training.stopping import OnEpoch
 
 CHURN_CLASSES = 3
-
-
-def offered_inputs(model: ModelName, attributes: Mapping[str, Attribute]) -> Description:
-    """All that the model, or a baseline beside it, could take."""
-    columns = DERIVED_INPUTS + attribute_inputs(attributes)
-    return Description(
-        model,
-        FEATURE_VERSION,
-        numbers=[column for column in columns if column.kind != "category"],
-        categories=[column for column in columns if column.kind == "category"],
-        groups=[],
-        tensors=list(TENSOR_GROUPS) if model == "upgrade" else [],
-    )
 
 
 def choose_inputs(examples: Examples, preset: Preset) -> Description:

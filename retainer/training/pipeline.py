@@ -18,12 +18,12 @@ from retainer.training.calibration import calibrate
 from retainer.training.examples import Sample, fill_samples
 from retainer.training.export import export
 from retainer.training.findings import NETWORKS, Findings, examine
-from retainer.training.models import choose_inputs, fit_network, offered_inputs
+from retainer.training.models import choose_inputs, fit_network
 from retainer.training.report import history_notes, write_report
 from retainer.training.splits import (
     Split,
     UntrainableError,
-    choose_cut_offs,
+    plan_samples,
     split_examples,
     usage_span,
 )
@@ -31,7 +31,6 @@ from retainer.training.splits import (
 Progress = Callable[[str], None]
 
 REPORTS_FOLDER = "reports"
-_VALIDATION_SHARE = 1 / 3  # of `max_examples`
 _CHUNK_SUBSCRIBERS = 10_000
 
 
@@ -103,21 +102,14 @@ def _draw_samples(
 ) -> dict[ModelName, tuple[Sample, Sample]]:
     """For each model, the examples of its training days and those of its validation day."""
     first_day, last_day = usage_span(history.filled)
-    validation_limit = int(settings.training.max_examples * _VALIDATION_SHARE)
     samples = {}
     for model in settings.training.models:
         try:
             if model == "upgrade" and not history.rows_by_day("handsets"):
                 raise UntrainableError("the history has no handsets")
-            cut_offs = choose_cut_offs(model, first_day, last_day)
+            samples[model] = plan_samples(model, first_day, last_day, settings)
         except UntrainableError as error:
             skipped[model] = str(error)
-            continue
-        offered = offered_inputs(model, settings.attributes)
-        samples[model] = (
-            Sample(offered, cut_offs.training, settings.training.max_examples - validation_limit),
-            Sample(offered, [cut_offs.validation], validation_limit),
-        )
     if wanted := [sample for pair in samples.values() for sample in pair]:
         fill_samples(wanted, _chunks(history, first_day, progress), history.filled, settings, seed)
     return samples

@@ -9,12 +9,14 @@ from retainer.profiles.labels import WAIT_DAYS
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.training.examples import Examples
+from retainer.schemas.settings import Settings
+from retainer.training.examples import Examples, Sample, offered_inputs
 
 CUT_OFF_STEP_DAYS = 15  # divides both waits, so models share days; and each is another weekday
 MAX_CUT_OFFS = 8
 LEAST_WINDOW_DAYS = 30
-STOPPING_SHARE = 0.15
+VALIDATION_SHARE = 1 / 3  # of `max_examples`
+STOPPING_SHARE = 0.15  # of the subscribers on the training days
 LEAST_POSITIVES = 4  # subscribers; fewer cannot be split, let alone learnt from
 _STRAY_SHARE = 0.1  # days with under this share of the fullest day's records are not history
 
@@ -23,12 +25,6 @@ EVENTS: dict[ModelName, str] = {"churn": "left or fell silent", "upgrade": "repl
 
 class UntrainableError(RetainerError):
     """This history cannot train one model. The other may do."""
-
-
-@dataclass(frozen=True)
-class CutOffs:
-    training: list[int]
-    validation: int
 
 
 @dataclass
@@ -50,8 +46,13 @@ def usage_span(filled: FilledCounts) -> tuple[int, int]:
     return min(days), max(days)
 
 
-def choose_cut_offs(model: ModelName, first_day: int, last_day: int) -> CutOffs:
-    """Every training label is settled by the validation day, so the two share no future."""
+def plan_samples(
+    model: ModelName, first_day: int, last_day: int, settings: Settings
+) -> tuple[Sample, Sample]:
+    """Empty samples of the training days and of the validation day.
+
+    Every training label is settled by the validation day, so the two share no future.
+    """
     wait = WAIT_DAYS[model]
     validation = last_day - wait
     days = range(validation - wait, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
@@ -61,7 +62,12 @@ def choose_cut_offs(model: ModelName, first_day: int, last_day: int) -> CutOffs:
             f"back on, {wait} to see what happened, {wait} more to validate), and the history has "
             f"{last_day - first_day + 1}, from {to_date(first_day)} to {to_date(last_day)}"
         )
-    return CutOffs(sorted(days[:MAX_CUT_OFFS]), validation)
+    offered, limit = offered_inputs(model, settings.attributes), settings.training.max_examples
+    validation_limit = int(limit * VALIDATION_SHARE)
+    return (
+        Sample(offered, sorted(days[:MAX_CUT_OFFS]), limit - validation_limit),
+        Sample(offered, [validation], validation_limit),
+    )
 
 
 def split_examples(training: Examples, validation: Examples, seed: int) -> Split:
@@ -73,7 +79,7 @@ def split_examples(training: Examples, validation: Examples, seed: int) -> Split
 
 def held_out_subscribers(examples: Examples, seed: int) -> np.ndarray:
     """A mask of whole subscribers, with the same share of those who are ever positive."""
-    _, owner = np.unique(examples.ids.astype(np.dtypes.StringDType()), return_inverse=True)
+    _, owner = np.unique(examples.ids, return_inverse=True)
     ever = np.bincount(owner, examples.positive) > 0
     rng = np.random.default_rng(seed)
     kinds = (rng.permutation(np.flatnonzero(ever == kind)) for kind in (True, False))
