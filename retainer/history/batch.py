@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import polars as pl
 
 HEAD_ROWS = 100  # the header, and the separator, are looked for in these
+TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|合计|总计):?\s*$"  # how a row of totals starts
 
 
 class Rejected(NamedTuple):
@@ -25,21 +26,15 @@ class Batch:
     notes: list[str] = field(default_factory=list)
     separator: str = ","
 
+    def where(self, keep: pl.Series) -> "Batch":
+        return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
+
     def position(self, name: str) -> int | None:
         """Of the first column so named. Case, spaces and punctuation count only to break a tie."""
         if name in self.names:
             return self.names.index(name)
         plain = [_plain(own) for own in self.names]
         return plain.index(_plain(name)) if _plain(name) and _plain(name) in plain else None
-
-    def tidied(self, positions: Sequence[int], null_values: Sequence[str]) -> list[pl.Series]:
-        """Those columns, with text trimmed and every spelling of a gap made null."""
-        nulls = ["", *(s for null in null_values for s in (null, null.lower(), null.upper()))]
-        tidy = (
-            _tidy(pl.nth(at), self.cells.dtypes[at], nulls).alias(str(n))
-            for n, at in enumerate(positions)
-        )
-        return self.cells.select(tidy).get_columns()
 
 
 def header_row(rows: Sequence[Sequence[str | None]]) -> int:
@@ -61,11 +56,36 @@ def title_note(line: int) -> list[str]:
     return [f"The header is on line {line}; what is above it was not read."] if line > 1 else []
 
 
+def tidied(cells: pl.Series, null_values: Sequence[str]) -> pl.Series:
+    """With text trimmed, and every spelling of a gap made null."""
+    if cells.dtype.is_numeric():
+        gaps = cells.is_nan() if cells.dtype.is_float() else cells.is_null()
+        for sentinel in sentinels(null_values):
+            gaps |= cells == sentinel
+        return cells.set(gaps, None) if gaps.any() else cells
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        return cells
+    nulls = ["", *(spelt for null in null_values for spelt in (null, null.lower(), null.upper()))]
+    text = cells.cast(pl.String).str.strip_chars()
+    gaps = text.is_in(nulls)
+    return text.set(gaps, None) if gaps.any() else text
+
+
+def sentinels(null_values: Sequence[str]) -> list[float]:
+    """The numbers that stand for a gap, such as -1."""
+    return [float(null) for null in null_values if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", null)]
+
+
+def run_starts(cells: pl.Series) -> pl.Series:
+    """True where a cell differs from the one above, and for the first."""
+    return pl.Series([True])[: len(cells)].append(cells[1:].ne_missing(cells[:-1]))
+
+
 def cell_text(cells: pl.Series) -> pl.Series:
     """Any column as text. A whole number has no `.0`, whatever type held it."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.Series(
-            [None if cell is None else str(cell) for cell in cells.to_list()], dtype=str
+            [None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String
         )
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
@@ -73,12 +93,3 @@ def cell_text(cells: pl.Series) -> pl.Series:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _tidy(column: pl.Expr, kind: pl.DataType, nulls: list[str]) -> pl.Expr:
-    if kind.is_float():
-        return column.fill_nan(None)
-    if kind not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
-        return column
-    text = column.cast(pl.String).str.strip_chars()
-    return pl.when(~text.is_in(nulls)).then(text)

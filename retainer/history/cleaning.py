@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from retainer.history.batch import Batch, cell_text
+from retainer.history.batch import TOTAL, Batch, cell_text, run_starts, sentinels, tidied
 from retainer.history.dates import Dates
 from retainer.history.fields import ID, Kind, fields_of, find_columns, locate
 from retainer.history.files import File
@@ -28,7 +28,10 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromk
     ("false", "f", "no", "n", "0", "0.0"), False
 )
 _EXPECTED = {"number": "a number", "date": "a date", "flag": "true or false"}
-_ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
+_FALSE_IDS = {
+    r"^[0-9][.,][0-9]+[eE]\+[0-9]+$": "was rounded by a spreadsheet",
+    TOTAL: "marks a row of totals",
+}
 _SHOWN_CHARS = 40
 
 
@@ -51,24 +54,21 @@ class Cleaner:
                 continue
             batch = self._filtered(batch)
             cells = self._cells(batch)
+            false_ids = self._tidy_ids(cells) if ID in cells else []
             values = self._values(cells, batch)
             rows, lacking = shape(self._kind, values, self._layout, self._fields, catalogue)
-            reasons = _first_reasons([*self._problems(cells, values), *lacking], cells)
+            reasons = _first_reasons([*false_ids, *self._problems(cells, values), *lacking], cells)
             self.report.count(batch, reasons)
             yield rows if reasons is None else rows.filter(reasons.is_null())
 
     def _filtered(self, batch: Batch) -> Batch:
-        layout, wanted = self._layout, None
+        layout, rows = self._layout, len(batch.lines)
         for keep, filters in ((True, layout.keep), (False, layout.drop)):
             for column, listed in filters.items():
                 at = locate(layout.columns.get(column, column), batch, str(self._file))
-                passes = matches(cell_text(batch.cells.to_series(at)), listed) == keep
-                wanted = passes if wanted is None else wanted & passes
-        if wanted is not None:
-            dropped = int((~wanted).sum())
-            self.report.read += dropped
-            self.report.filtered += dropped
-            batch.cells, batch.lines = batch.cells.filter(wanted), batch.lines.filter(wanted)
+                batch = batch.where(matches(cell_text(batch.cells.to_series(at)), listed) == keep)
+        self.report.read += rows - len(batch.lines)
+        self.report.filtered += rows - len(batch.lines)
         return batch
 
     def _cells(self, batch: Batch) -> dict[str, pl.Series]:
@@ -76,8 +76,30 @@ class Cleaner:
         labels = [name or f"column {at + 1}" for at, name in enumerate(batch.names)]
         self.report.columns |= {name: labels[at] for name, at in found.items()}
         self.report.unused_columns = [n for at, n in enumerate(labels) if at not in found.values()]
-        tidied = batch.tidied(list(found.values()), self._layout.null_values)
-        return dict(zip(found, tidied, strict=True))
+        columns = {name: batch.cells.to_series(at) for name, at in found.items()}
+        return {n: cells if n == ID else self._column(n, cells) for n, cells in columns.items()}
+
+    def _column(self, name: str, cells: pl.Series) -> pl.Series:
+        """Most columns are plain whole numbers or ISO dates, which need no closer look."""
+        layout, kind = self._layout, self._fields[name].type
+        if cells.dtype == pl.String and not sentinels(layout.null_values):
+            plain = None
+            if kind == "number":
+                plain = cells.cast(pl.Int64, strict=False)
+            elif kind == "date" and not layout.date_format and (cells.str.len_bytes() == 10).all():
+                plain = cells.str.to_date("%Y-%m-%d", strict=False)
+            if plain is not None and plain.null_count() == cells.null_count():
+                return plain
+        return tidied(cells, layout.null_values)
+
+    def _tidy_ids(self, cells: dict[str, pl.Series]) -> list[Problem]:
+        """Looks at each run of one id once: files are often ordered by subscriber."""
+        runs = cell_text(cells[ID].filter(run_starts(cells[ID])))
+        tidy, header = tidied(runs, self._layout.null_values), self.report.columns[ID]
+        if tidy.equals(runs) and not any(rows.any() for _, _, rows in _false_ids(runs, header)):
+            return []
+        cells[ID] = tidied(cell_text(cells[ID]), self._layout.null_values)
+        return _false_ids(cells[ID], header)
 
     def _values(self, cells: dict[str, pl.Series], batch: Batch) -> pl.DataFrame:
         numbers, dates, flags = (
@@ -94,9 +116,9 @@ class Cleaner:
         return pl.DataFrame({n: values[n] if n in values else cell_text(cells[n]) for n in cells})
 
     def _problems(self, cells: dict[str, pl.Series], values: pl.DataFrame) -> Iterator[Problem]:
-        for value in values:
+        for value in values.drop(ID, strict=False):
             name, kind = value.name, self._fields[value.name].type
-            if name == ID or (name == "date" and self._kind != "subscribers"):
+            if name == "date" and self._kind != "subscribers":
                 yield Problem(name, "is missing", cells[name].is_null())
             if value.null_count() > cells[name].null_count():
                 unread = value.is_null() & cells[name].is_not_null()
@@ -106,11 +128,7 @@ class Cleaner:
             elif kind == "date":
                 yield from self._out_of_time(value)
             elif kind != "flag":
-                most = MAX_ID_CHARS if name == ID else MAX_TEXT_CHARS
-                if (value.str.len_bytes() > most).any():
-                    yield Problem(name, f"has over {most} characters", value.str.len_chars() > most)
-        if ID in values:
-            yield from _false_ids(values[ID], self.report.columns[ID])
+                yield _too_long(name, value, MAX_TEXT_CHARS)
 
     def _out_of_range(self, value: pl.Series) -> Iterator[Problem]:
         declared, own = self._fields[value.name], self._layout.limits.get(value.name, Limits())
@@ -127,12 +145,17 @@ class Cleaner:
         yield Problem(value.name, too_late, value > latest)
 
 
-def _false_ids(ids: pl.Series, header: str) -> Iterator[Problem]:
-    runs = ids.rle().struct.field("value")  # far fewer, in a file ordered by subscriber
-    if (runs == header).any():
-        yield Problem(ID, "repeats the header", ids == header)
-    if runs.str.contains(_ROUNDED_ID).any():
-        yield Problem(ID, "was rounded by a spreadsheet", ids.str.contains(_ROUNDED_ID))
+def _false_ids(ids: pl.Series, header: str) -> list[Problem]:
+    return [
+        Problem(ID, "is missing", ids.is_null()),
+        _too_long(ID, ids, MAX_ID_CHARS),
+        Problem(ID, "repeats the header", ids == header),
+        *(Problem(ID, why, ids.str.contains(pattern)) for pattern, why in _FALSE_IDS.items()),
+    ]
+
+
+def _too_long(name: str, texts: pl.Series, most: int) -> Problem:
+    return Problem(name, f"has over {most} characters", texts.str.len_chars() > most)
 
 
 def _first_reasons(problems: list[Problem], cells: dict[str, pl.Series]) -> pl.Series | None:

@@ -3,8 +3,9 @@
 import csv
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,114 +14,123 @@ from retainer.schemas.files import Spelling
 
 # A tie goes to the earlier: `1,5;2,5` has more commas than semicolons.
 _SEPARATORS = "\t;|,"
-_MAX_PATTERN_CELLS = 200  # a pattern for more is slower than `csv`
+_MAX_PATTERN_CELLS = 200  # Polars limits the size of a pattern
 
 
 @dataclass(frozen=True)
 class _Shape:
     separator: str
     names: list[str]
-    header_line: int  # 0 without a header
-    skipped_lines: int
+    header_line: int = 0
+    skipped_lines: int = 0
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema((str(at), pl.String()) for at in range(len(self.names)))
+
+
+class _Record(NamedTuple):
+    start: int
+    end: int
+    cells: list[str]
+    has_stray_quote: bool = False
 
 
 def read_delimited(blocks: Iterator[pl.DataFrame], spelling: Spelling) -> Iterator[Batch]:
     """Each block has a `text` and a `line` for each line of the file."""
-    shape = None
-    for block in blocks:
+    shape, unfinished = None, None
+    for block, following in pairwise(chain(blocks, [pl.DataFrame()])):
         notes = []
         if shape is None:
             shape = _find_shape(block["text"].head(HEAD_ROWS).to_list(), spelling)
             block, notes = block.slice(shape.skipped_lines), title_note(shape.header_line)
-        cells, lines, broken = _split_regular(block, shape) or _split_any(block, shape)
-        yield Batch(shape.names, cells, lines, broken, notes, shape.separator)
+        if unfinished is not None:
+            block, unfinished = pl.concat([unfinished, block]), None
+        batch = _split_regular(block, shape)
+        if batch is None:
+            batch, unfinished = _split_any(block, shape, more=not following.is_empty())
+        batch.notes = notes
+        yield batch
 
 
 def _find_shape(head: list[str], spelling: Spelling) -> _Shape:
     separator = spelling.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
-    records = [record for record in _records(head, separator) if any(record[2] or ())]
-    rows = [cells or [] for _, _, cells in records]
-    if not rows:
-        return _Shape(separator, [""], 0, 0)
-    if not spelling.header:
-        return _Shape(separator, [""] * _usual_width(rows), 0, 0)
-    at = header_row([row[: _usual_width(rows)] for row in rows])
-    names = header_names(rows[at])
-    while not any(row[len(names) - 1 :][:1] not in ([], [""]) for row in rows[at:]):
-        names.pop()  # a separator at the end of each line
-    return _Shape(separator, names, records[at][0] + 1, records[at][1])
+    records = [record for record in _records(head, separator) if any(record.cells)]
+    rows = [record.cells for record in records]
+    widths = Counter(map(len, rows))
+    usual = max(widths, key=lambda width: (width > 1, widths[width], width), default=1)
+    if not rows or not spelling.header:
+        return _Shape(separator, [""] * usual)
+    at = header_row([row[:usual] for row in rows])
+    width = len(rows[at])
+    while not any(any(row[width - 1 : width]) for row in rows[at:]):
+        width -= 1  # a separator at the end of each line
+    return _Shape(separator, header_names(rows[at][:width]), records[at].start + 1, records[at].end)
 
 
-def _usual_width(rows: list[list[str]]) -> int:
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (width > 1, counts[width], width))
-
-
-def _regularity(head: list[str], separator: str) -> int:
-    """How many rows this separator splits into the same number of cells."""
-    widths = Counter(len(cells) for _, _, cells in _records(head, separator) if cells)
-    return max((count for width, count in widths.items() if width > 1), default=separator == ",")
+def _regularity(head: list[str], separator: str) -> float:
+    """The share of rows that this separator splits into the same number of cells."""
+    widths = Counter(len(record.cells) for record in _records(head, separator))
+    alike = max((count for width, count in widths.items() if width > 1), default=0)
+    return alike / widths.total() if alike else -(separator != ",")
 
 
 def _records(
-    lines: list[str], separator: str, width: int = 0
-) -> Iterator[tuple[int, int, list[str] | None]]:
-    """Where each record starts and ends, and its cells. A stray quote spoils only its own line."""
+    lines: list[str], separator: str, width: int = 0, *, more: bool = False
+) -> Iterator[_Record]:
+    """A stray quote spoils only its own line. With `more`, stops before a cell that may go on."""
     start = 0
     while start < len(lines):
         rest, base = (lines[at] + "\n" for at in range(start, len(lines))), start
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
-        with suppress(csv.Error):
+        try:
             for cells in reader:
                 end = base + reader.line_num
-                if width and end > start + 1 and len(cells) != width:
+                if width and end > start + 1 and (len(cells) < width or any(cells[width:])):
                     break
-                yield start, end, cells
+                yield _Record(start, end, cells)
                 start = end
             else:
                 return
-        yield start, start + 1, None
+        except csv.Error:
+            if more and base + reader.line_num == len(lines):
+                return
+        yield _Record(start, start + 1, [], has_stray_quote=True)
         start += 1
 
 
-def _split_regular(
-    block: pl.DataFrame, shape: _Shape
-) -> tuple[pl.DataFrame, pl.Series, list[Rejected]] | None:
-    """None unless every line is one row with the right number of cells."""
-    mark, text = f"\\x{ord(shape.separator):02x}", pl.col("text")
+def _split_regular(block: pl.DataFrame, shape: _Shape) -> Batch | None:
+    """None unless every line is blank, or one row with the right number of cells."""
+    mark, width = f"\\x{ord(shape.separator):02x}", len(shape.names)
     cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
-    block = block.filter(text.str.contains(f'[^\\s"{mark}]'))
-    pattern = f"^{cell}(?:{mark}{cell}){{{len(shape.names) - 1}}}$"
-    if len(shape.names) > _MAX_PATTERN_CELLS or not block["text"].str.contains(pattern).all():
+    row = f"^{cell}(?:{mark}{cell}){{{width - 1}}}$"
+    if width > _MAX_PATTERN_CELLS:
         return None
-    cells = pl.read_csv(
-        block["text"].str.join("\n").item().encode(),
-        has_header=False,
-        separator=shape.separator,
-        schema=_schema(shape),
-    )
-    return cells, block["line"], []
+    lines = block.lazy().filter(~pl.col("text").str.contains(f'^(?:[\\s{mark}]|"")*$'))
+    lines = lines.with_columns(regular=pl.col("text").str.contains(row))
+    block = lines.collect(engine="streaming")
+    if not block["regular"].all():
+        return None
+    text = block["text"].str.join("\n").cast(pl.Binary).item()
+    cells = pl.read_csv(text, has_header=False, separator=shape.separator, schema=shape.schema)
+    return Batch(shape.names, cells, block["line"], separator=shape.separator)
 
 
-def _split_any(
-    block: pl.DataFrame, shape: _Shape
-) -> tuple[pl.DataFrame, pl.Series, list[Rejected]]:
-    texts, first_line, width = block["text"].to_list(), block["line"][0], len(shape.names)
-    rows, lines, broken = [], [], []
-    for start, _, cells in _records(texts, shape.separator, width):
-        if cells is None:
-            broken.append(Rejected(first_line + start, "has a stray quote", texts[start]))
+def _split_any(block: pl.DataFrame, shape: _Shape, *, more: bool) -> tuple[Batch, pl.DataFrame]:
+    """Also returns the lines of a last row that goes on in the next block."""
+    texts, numbers, width = block["text"].to_list(), block["line"].to_list(), len(shape.names)
+    rows, lines, broken, done = [], [], [], 0
+    for start, end, cells, has_stray_quote in _records(texts, shape.separator, width, more=more):
+        done = end
+        if has_stray_quote:
+            broken.append(Rejected(numbers[start], "has a stray quote", texts[start]))
         elif not "".join(cells).strip():
             continue
         elif len(cells) < width or any(cells[width:]):
             reason = f"has {len(cells)} cells, not {width}"
-            broken.append(Rejected(first_line + start, reason, texts[start]))
+            broken.append(Rejected(numbers[start], reason, texts[start]))
         else:
             rows.append(cells[:width])
-            lines.append(first_line + start)
-    frame = pl.DataFrame(rows, _schema(shape), orient="row")
-    return frame, pl.Series(lines, dtype=pl.UInt64), broken
-
-
-def _schema(shape: _Shape) -> pl.Schema:
-    return pl.Schema((str(at), pl.String()) for at in range(len(shape.names)))
+            lines.append(numbers[start])
+    frame, kept = pl.DataFrame(rows, shape.schema, orient="row"), pl.Series(lines, dtype=pl.UInt64)
+    return Batch(shape.names, frame, kept, broken, separator=shape.separator), block.slice(done)

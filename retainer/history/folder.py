@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from retainer.history.gathering import BUCKET_SUBSCRIBERS, WHO, Gathered
+from retainer.history.gathering import WHO, Gathered
 from retainer.history.intake import Intake
 from retainer.history.simulator import MARKER
 from retainer.history.spill import open_spill, stacked
@@ -21,6 +21,7 @@ from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
 from retainer.schemas.settings import Settings
 
 _MESSAGE_ROWS = 100_000
+_CACHED_ROWS = 65_536  # columns become rows in slices that fit the processor's cache
 _DAY = pl.col("date").to_physical()
 
 
@@ -30,7 +31,8 @@ def open_history(paths: Sequence[Path], settings: Settings) -> Iterator["History
         gathered = Gathered(spill)
         intake = Intake(gathered, settings)
         intake.read(paths)
-        simulated = any((path / MARKER).exists() for path in paths if path.is_dir())
+        near = {up for read in intake.report.files for up in read.file.path.absolute().parents[:2]}
+        simulated = any((folder / MARKER).exists() for folder in near)
         yield History(gathered, intake, settings, simulated=simulated)
 
 
@@ -55,7 +57,7 @@ class History:
         return self._gathered.rows_by_day[source]
 
     def ids_in(self, source: Source) -> pl.Series:
-        numbers = [rows[WHO].unique().sort() for rows in self._buckets(source)]
+        numbers = [rows[WHO].unique().sort() for rows in self._gathered.parts(source)]
         return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
 
     def chunks(
@@ -86,17 +88,11 @@ class History:
         span = day.is_between(
             first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
         )
-        parts = (rows.filter(span) for rows in self._buckets(source))
+        parts = (rows.filter(span) for rows in self._gathered.parts(source))
         for rows in _by_day(parts) if source in FEEDS else parts:
             for some in rows.iter_slices(_MESSAGE_ROWS):
                 named = some.select(self._ids.gather(some[WHO]), pl.exclude(WHO))
                 yield named.cast({pl.Float32: pl.Float64})
-
-    def _buckets(self, source: Source) -> Iterator[pl.DataFrame]:
-        for start in range(0, self.subscriber_count, BUCKET_SUBSCRIBERS):
-            rows = self._gathered.read(source, start, start + BUCKET_SUBSCRIBERS)
-            if rows is not None:
-                yield rows
 
     def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
         rows = self._gathered.read(source, start, min(start + count, self.subscriber_count))
@@ -133,7 +129,11 @@ def _by_day(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def _usage(feed: Feed, rows: pl.DataFrame | None) -> Usage:
     if rows is None:
         return NO_USAGE
-    totals = rows.select(USAGE_FIELDS[feed]).cast(pl.Float32).to_numpy(order="c", writable=True)
+    totals, done = np.empty((len(rows), len(USAGE_FIELDS[feed])), np.float32), 0
+    for some in rows.select(USAGE_FIELDS[feed]).iter_slices(_CACHED_ROWS):
+        for at, column in enumerate(some):
+            totals[done : done + len(some), at] = column.to_numpy()
+        done += len(some)
     who, day = (rows[name].to_physical().to_numpy(writable=True) for name in (WHO, "date"))
     return Usage.of(who, day, totals)
 
@@ -148,8 +148,8 @@ def _updates(rows: pl.DataFrame) -> list[AttributeUpdate]:
 
 
 def _sightings(rows: pl.DataFrame) -> list[Sighting]:
-    rows = rows.select(WHO, "brand", "model", _DAY, "network", "price", "screen_inches")
-    return [
-        Sighting(row, Handset(brand, model, day, day, network, price, screen))
-        for row, brand, model, day, network, price, screen in rows.iter_rows()
-    ]
+    described = rows.select(
+        "brand", "model", _DAY, _DAY.alias("last"), "network", "price", "screen_inches"
+    )
+    handsets = map(Handset, *(column.to_list() for column in described))
+    return list(map(Sighting, rows[WHO].to_list(), handsets))

@@ -17,7 +17,6 @@ from retainer.schemas.files import Spelling
 BLOCK_CHARS = 32 * 2**20
 MAX_LINE_CHARS = 2**20
 _PARQUET_ROWS = 2_000_000
-_MAX_CELL_LINES = 1000  # how far past a block's end a quoted cell is followed
 _JSON_LINES = 100_000  # held as Python objects at a time
 _MAX_JSON_KEYS = 5000
 
@@ -58,17 +57,12 @@ def _blocks(file: File, spelling: Spelling) -> Iterator[pl.DataFrame]:
 
 
 def _next_block(text: io.TextIOWrapper) -> bytes:
-    """Whole lines, ending outside quotes."""
-    parts = [text.read(BLOCK_CHARS), text.readline(MAX_LINE_CHARS)]
-    quotes = sum(part.count('"') for part in parts)
-    while quotes % 2 and len(parts) < _MAX_CELL_LINES:
-        parts.append(text.readline(MAX_LINE_CHARS))
-        quotes += parts[-1].count('"')
-    if len(parts[-1]) == MAX_LINE_CHARS:
+    block, line_end = text.read(BLOCK_CHARS), text.readline(MAX_LINE_CHARS)
+    if len(line_end) == MAX_LINE_CHARS:
         raise ValueError(f"a line has over {MAX_LINE_CHARS:,} characters.")
-    if "\0" in parts[0][:HEAD_ROWS]:
+    if "\0" in block[:2]:  # UTF-16 with no byte-order mark
         raise UnicodeError
-    return "".join(parts).encode()
+    return (block + line_end).encode()
 
 
 def _parquet(file: File) -> Iterator[Batch]:

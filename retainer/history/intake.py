@@ -9,7 +9,7 @@ import polars as pl
 from retainer.history.cleaning import Cleaner
 from retainer.history.fields import ID, check_layout, fields_of
 from retainer.history.files import File, find_files, one_file
-from retainer.history.gathering import BUCKET_SUBSCRIBERS, Gathered
+from retainer.history.gathering import Gathered
 from retainer.history.report import Report, report_lines
 from retainer.history.sources import sources_of
 from retainer.profiles.calendar import FilledCounts
@@ -88,15 +88,16 @@ class Intake:
                 self.undated_attributes |= {column.name for column in undated if column.count()}
 
     def _settle(self, feed: Feed) -> None:
-        days: Counter[int] = Counter()
-        for bucket in range(len(self._gathered.ids()) // BUCKET_SUBSCRIBERS + 1):
-            days.update(self._gathered.settle(feed, bucket))
+        days = self._gathered.settle(feed)
         self.filled.update({(FEEDS.index(feed), day): count for day, count in days.items()})
         if conflicts := self._gathered.days_in_conflict[feed]:
-            found = f"{conflicts:,} of {days.total():,} subscriber-days of {feed} have unlike rows"
-            if feed in self._assumed_totals and conflicts > _OVERLAP_SHARE * days.total():
-                raise RetainerError(
-                    f"{self._assumed_totals[feed]}: {found}. Under [files.{feed}] in retainer.toml, "
-                    'set rows = "events" to add them up, or rows = "totals" to keep the largest.'
-                )
-            self.report.notes.append(f"{found}; the largest totals were kept.")
+            self._remark_on(conflicts, days.total(), feed)
+
+    def _remark_on(self, conflicts: int, days: int, feed: Feed) -> None:
+        found = f"{conflicts:,} of {days:,} subscriber-days of {feed} have rows that differ"
+        if feed in self._assumed_totals and conflicts > _OVERLAP_SHARE * days:
+            raise RetainerError(
+                f"{self._assumed_totals[feed]}: {found}. Under [files.{feed}] in retainer.toml, "
+                'set rows = "events" to add them up, or rows = "totals" to keep the largest.'
+            )
+        self.report.notes.append(f"{found}; the largest totals were kept.")

@@ -8,6 +8,7 @@ from retainer.history.batch import Batch, cell_text
 from retainer.schemas.errors import RetainerError
 
 _DECORATION = r"[\p{Sc}'\u2019]|%$"
+_VOTES = 20_000  # cells that are asked for the decimal mark
 _STRAY_SHARE = 0.1  # up to this share spelt the other way are bad cells; more is a mixed file
 
 
@@ -28,7 +29,8 @@ class Numbers:
             return None
         cells = pl.concat(batch.lines.to_frame("line").with_columns(cell=c) for c in columns)
         cell, point, comma = pl.col("cell"), pl.col("point"), pl.col("comma")
-        cells = cells.lazy().filter(cell.str.contains("[.,]")).collect()
+        cells = cells.lazy().filter(cell.str.contains(r"[.,\uff0e\uff0c]")).collect()
+        cells = cells.gather_every(len(cells) // _VOTES + 1)
         cells = cells.with_columns(point=_spelt(cell, "."), comma=_spelt(cell, ","))
         if batch.separator == ",":  # the convention of such files is the point
             cells = cells.with_columns(
@@ -70,9 +72,9 @@ def clock_to_seconds(cells: pl.Series) -> pl.Series:
 
 
 def _bare(cell: pl.Expr) -> pl.Expr:
-    bare = cell.str.replace_all(_DECORATION, "").str.strip_chars()
+    bare = cell.str.normalize("NFKC").str.replace_all(_DECORATION, "").str.strip_chars()
     bare = bare.str.replace_all(r"\s([0-9]{3})\b", "$1").str.replace("\u2212", "-", literal=True)
-    return bare.str.replace(r"^\((.+)\)$", "-$1")
+    return bare.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")  # as accountants write a minus
 
 
 def _spelt(cell: pl.Expr, decimal: str) -> pl.Expr:
@@ -86,9 +88,13 @@ def _parsed(cells: pl.Series, decimal: str) -> pl.Series:
     if cells.dtype.is_numeric():
         return cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
     cells = cell_text(cells)
-    plain = cells.cast(pl.Float64, strict=False)
-    if plain.count() == cells.count() and (decimal == "." or not cells.str.contains(r"\.").any()):
-        return plain
+    pointed = cells if decimal == "." else cells.str.replace_many([".", ","], ["?", "."])
+    values = pointed.cast(pl.Float64, strict=False)
+    odd = (values.is_null() & cells.is_not_null()).arg_true()
+    return values.scatter(odd, _decorated(cells[odd], decimal)) if len(odd) else values
+
+
+def _decorated(cells: pl.Series, decimal: str) -> pl.Series:
     cell = pl.first()
     digits = _bare(cell).str.replace_all("," if decimal == "." else ".", "", literal=True)
     value = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

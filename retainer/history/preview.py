@@ -7,7 +7,7 @@ import polars as pl
 from retainer.history.fields import ID
 from retainer.history.folder import History
 from retainer.history.report import printable
-from retainer.schemas.days import to_date
+from retainer.schemas.days import WINDOW_DAYS, to_date
 from retainer.schemas.events import FEEDS, SOURCES, Source
 from retainer.schemas.settings import Settings
 
@@ -31,6 +31,8 @@ def _source(history: History, source: Source, subscribers: int) -> Iterator[str]
     span = f"{to_date(days[0])} to {to_date(days[-1])}" if days else "undated"
     gaps = f", rows on {len(days):,} of those {days[-1] - days[0] + 1:,} days" if days else ""
     yield f"{source}: {subscribers:,} subscribers, {span}{gaps * (source in FEEDS)}"
+    if source in FEEDS and (old := history.rows_before(source, days[-1] - WINDOW_DAYS + 1)):
+        yield f"  {old:,} rows are older than its last {WINDOW_DAYS} days: only training uses them"
     files = [file for file in history.report.files if file.source == source]
     read = (n if n == own else f"{n} from {own}" for f in files for n, own in f.columns.items())
     yield f"  reads: {', '.join(dict.fromkeys(read))}"

@@ -10,7 +10,8 @@ from retainer.schemas.attributes import Attribute
 from retainer.schemas.events import USAGE_FIELDS, Feed
 from retainer.schemas.files import Layout
 
-_TYPES = {"number": pl.Float64, "date": pl.Date, "flag": pl.Boolean}  # the rest is text
+_TYPES = {"number": pl.Float64, "date": pl.Date, "flag": pl.Boolean}
+_TYPES |= dict.fromkeys(("category", "text"), pl.String)
 _TAC_DIGITS = 8  # an IMEI starts with its TAC
 _DESCRIPTION = ("brand", "model", "network", "price", "screen_inches")
 
@@ -29,7 +30,7 @@ def shape(
     catalogue: pl.DataFrame | None,
 ) -> tuple[pl.DataFrame, list[Problem]]:
     complete = values.select(
-        pl.col(name) if name in values else pl.lit(None, _TYPES.get(field.type, str)).alias(name)
+        pl.col(name) if name in values else pl.lit(None, _TYPES[field.type]).alias(name)
         for name, field in fields.items()
     )
     if kind == "calls" or kind == "data":

@@ -22,12 +22,21 @@ def sources_of(file: File, settings: Settings) -> list[tuple[Source, Layout]]:
     ]
     if matched or (file.format is None and file.name != file.given):
         return matched
+    return [(source, _default_layout(source, settings)) for source in _unmapped(file, settings)]
+
+
+def _unmapped(file: File, settings: Settings) -> list[Source]:
+    """Where names disagree, as in calls/data_0.parquet, the columns decide."""
     named = _named(file.name.relative_to(file.given).parts or [file.name.name])
-    # What the user named says least: a whole history often sits in a folder called `data`.
     around = _named([file.given.name, file.path.absolute().parent.name])
-    told = named if len(named) == 1 and set(around) <= {*named, "data"} else []
-    told = told or _by_columns(file, named + around if named else SOURCES, around, settings)
-    return [(source, _default_layout(source, settings)) for source in told or named[:1]]
+    # A whole history often sits in a folder called `data`.
+    hints = list(dict.fromkeys(named + [source for source in around if source != "data"]))
+    if named:
+        return hints if len(hints) == 1 else _by_columns(file, hints, [], settings) or hints[:1]
+    # Any log with an id and a time, such as one of text messages, would pass for one of calls.
+    guessable = [s for s in SOURCES if _default_layout(s, settings).rows != "events"]
+    candidates = SOURCES if file.path == file.given else [*guessable, *hints]
+    return _by_columns(file, candidates, around, settings) or hints[:1]
 
 
 def _first_match(file: File, layouts: Iterable[Layout]) -> Layout | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from retainer.history.batch import Batch, cell_text
+from retainer.history.batch import TOTAL, Batch, cell_text, tidied
 from retainer.history.files import one_file
 from retainer.history.formats import read_batches
 from retainer.history.numbers import Numbers, look_like_numbers
@@ -30,7 +30,7 @@ def read_table(path: Path, settings: Settings, *, text_columns: Collection[str] 
     """A column with no name becomes `column_N`, and the second `x` becomes `x_2`."""
     file, spelling = one_file(path), settings.files
     account = FileReport(file, "table")
-    batches = [_without_headers(batch, account) for batch in read_batches(file, spelling)]
+    batches = [_data_rows(batch, account) for batch in read_batches(file, spelling)]
     batches = [batch for batch in batches if len(batch.lines)]
     if not batches:
         raise RetainerError("\n".join([f"{file} has no rows.", *report_lines(Report([account]))]))
@@ -51,19 +51,22 @@ def read_table(path: Path, settings: Settings, *, text_columns: Collection[str] 
     return Table(frame, lines, Report([account]))
 
 
-def _without_headers(batch: Batch, account: FileReport) -> Batch:
-    """Files that were joined end to end repeat their header."""
-    same = (
-        pl.nth(at).str.strip_chars().fill_null("") == name if kind == pl.String else pl.lit(False)
-        for at, (name, kind) in enumerate(zip(batch.names, batch.cells.dtypes, strict=True))
-    )
-    repeats = batch.cells.with_columns(pl.all_horizontal(True, *same).alias("\0"))["\0"]
-    if not repeats.any():
+def _data_rows(batch: Batch, account: FileReport) -> Batch:
+    """Without the headers that joined files repeat, or a last row of totals."""
+    if not batch.names or any(kind != pl.String for kind in batch.cells.dtypes):
         account.count(batch)
         return batch
-    account.count(batch, pl.select(pl.when(repeats).then(pl.lit("repeats the header"))).to_series())
-    batch.cells, batch.lines = batch.cells.filter(~repeats), batch.lines.filter(~repeats)
-    return batch
+    same = (pl.nth(at).str.strip_chars().eq_missing(n) for at, n in enumerate(batch.names) if n)
+    is_total = pl.first().str.contains(TOTAL)
+    is_footer = is_total & (is_total.sum() == 1) & (pl.row_index() == pl.len() - 1)
+    reasons = batch.cells.select(
+        pl.when(is_footer)
+        .then(pl.lit("is a row of totals"))
+        .when(pl.all_horizontal(any(batch.names), *same))
+        .then(pl.lit("repeats the header"))
+    ).to_series()
+    account.count(batch, reasons)
+    return batch.where(reasons.is_null())
 
 
 def _named(batch: Batch, null_values: tuple[str, ...]) -> pl.DataFrame:
@@ -74,7 +77,9 @@ def _named(batch: Batch, null_values: tuple[str, ...]) -> pl.DataFrame:
             copy += 1
             name = f"{own or 'column'}_{copy}"
         names[name] = None
-    return pl.DataFrame(dict(zip(names, batch.tidied(range(len(names)), null_values), strict=True)))
+    return pl.DataFrame(
+        dict(zip(names, (tidied(c, null_values) for c in batch.cells), strict=True))
+    )
 
 
 def _holds_numbers(cells: pl.Series, lines: pl.Series, account: FileReport) -> bool:

@@ -72,7 +72,8 @@ class Days:
 
     def _noise(self, used: Flags, sigma: float) -> Floats:
         normal = self._rng.standard_normal(used.shape, np.float32).compress(used.ravel())
-        return np.exp(sigma * normal)
+        noise: Floats = np.exp(sigma * normal)
+        return noise
 
     @staticmethod
     def _spread(used: Flags, personal: Floats) -> Floats:
