@@ -33,8 +33,8 @@ class Calibration:
 
 def calibrate(logits: NDArray[np.floating], positive: NDArray[np.bool_]) -> Calibration:
     """Fit on rows that the network was not trained on, with their classes in true proportion."""
-    logits = logits.astype(float)
-    return Calibration(*_platt(logits, positive), *_rank_curve(logits))
+    precise = logits.astype(np.float64)
+    return Calibration(*_platt(precise, positive), *_rank_curve(precise))
 
 
 def _platt(logits: NDArray[np.float64], positive: NDArray[np.bool_]) -> tuple[float, float]:

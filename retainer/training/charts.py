@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
@@ -21,7 +22,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "#e8ebef",
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
 }
 # Where calibration bins end, as quantiles. They narrow towards the top, where rules fire.
 _BIN_ENDS = (0.5, 0.75, 0.9, 0.95, 0.98, 0.99)

@@ -58,5 +58,5 @@ def take_rows(inputs: Tensors, rows: NDArray[np.integer] | NDArray[np.bool_] | s
 
 def _codes(texts: NDArray[np.object_], words: list[str]) -> NDArray[np.int32]:
     known = codes_by_word(words)
-    codes = np.fromiter((known.get(text, OTHER_CODE) for text in texts.flat), np.int32, texts.size)
-    return codes.reshape(texts.shape)
+    codes = [known.get(text, OTHER_CODE) for text in texts.ravel().tolist()]
+    return np.array(codes, np.int32).reshape(texts.shape)

@@ -1,6 +1,6 @@
 """The network: a branch per usage sequence, and a head where every other input enters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -48,6 +48,7 @@ class Head(keras.Model):  # type: ignore[misc]
         rng: np.random.Generator,
     ) -> None:
         super().__init__()
+        self.numbers: Callable[[Tensor], Tensor]
         if "numbers" in train and recipe.curve_units:
             columns = measure_columns({"numbers": train["numbers"]}, labels, CURVE_BINS)
             self.curves = PiecewiseNumbers(columns.numbers, recipe.curve_units, rng)
@@ -64,7 +65,7 @@ class Head(keras.Model):  # type: ignore[misc]
         self.second = layers.EinsumDense("bmi,mio->bmo", second, "leaky_relu", bias_axes="mo")
         self.last = layers.EinsumDense("bmi,mi->bm", recipe.members, bias_axes="m")
 
-    def call(self, inputs: Tensors, training: bool = False) -> Tensors:
+    def encoded(self, inputs: Tensors) -> Tensor:
         parts = [inputs[feed] - 0.5 for feed in FEEDS if feed in inputs]
         if "numbers" in inputs:
             parts.append(self.numbers(inputs["numbers"]))
@@ -72,7 +73,10 @@ class Head(keras.Model):  # type: ignore[misc]
             parts.append(self.categories(inputs["categories"]))
         if "handset_categories" in inputs:
             parts.append(self.handsets(inputs["handset_categories"], inputs["handset_numbers"]))
-        units = self.dropout(self.first(ops.concatenate(parts, axis=1)), training=training)
+        return ops.concatenate(parts, axis=1)
+
+    def call(self, inputs: Tensors, training: bool = False) -> Tensors:
+        units = self.dropout(self.first(self.encoded(inputs)), training=training)
         members = self.last(self.second(units))
         return {"logit": ops.mean(members, axis=1), "members": members}
 

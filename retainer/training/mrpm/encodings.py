@@ -47,7 +47,7 @@ class PaperNumbers:
         self.bins = Bins(
             [
                 AGE_BANDS if names[i] == "age" else quantile_edges(numbers[:, i], BINS)
-                for i in self.binned
+                for i in self.binned.tolist()
             ]
         )
         periods = np.ma.masked_invalid(numbers[:, self.scaled])

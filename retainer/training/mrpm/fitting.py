@@ -41,8 +41,8 @@ def fit_mrpm(
     rng = np.random.default_rng(seed)
     network = build_mrpm(train, labels, number_names, recipe, rng)
     encoded = network.encode(train)
-    steps = -(-len(_balanced(labels, rng)) // recipe.batch)
-    checked = _balanced(validation_labels, rng)
+    steps = -(-len(balanced_rows(labels, rng)) // recipe.batch)
+    checked = balanced_rows(validation_labels, rng)
     checks = [
         (network.encode(take_rows(validation, rows)), validation_labels[rows])
         for rows in _batches(checked, min(CHECK_ROWS, len(checked)))
@@ -53,10 +53,10 @@ def fit_mrpm(
         members,
         lambda: (
             (take_rows(encoded, rows), labels[rows])
-            for rows in _batches(_balanced(labels, rng), recipe.batch)
+            for rows in _batches(balanced_rows(labels, rng), recipe.batch)
         ),
         checks,
-        epochs=max_epochs or recipe.epochs,
+        epochs=recipe.epochs if max_epochs is None else max_epochs,
         patience=recipe.patience,
         averaged_steps=recipe.averaged_epochs * steps,
         on_epoch=on_epoch,
@@ -72,7 +72,7 @@ def build_mrpm(
     rng: np.random.Generator,
 ) -> Network:
     """An untrained network, with its bins and vocabularies measured on `train`."""
-    branches = {feed: Branch(recipe) for feed in FEEDS if feed in train}
+    branches: dict[str, Branch] = {feed: Branch(recipe) for feed in FEEDS if feed in train}
     vocabularies = measure_vocabularies(train)
     head = Head(recipe, train, labels, number_names, vocabularies, rng)
     network = Network(Mrpm(branches, head), vocabularies, branches, head)
@@ -104,7 +104,7 @@ def _optimizer(recipe: Recipe) -> keras.Optimizer:
     return keras.optimizers.Adam(recipe.learning_rate, weight_decay=recipe.weight_decay)
 
 
-def _balanced(labels: Labels, rng: np.random.Generator) -> NDArray[np.intp]:
+def balanced_rows(labels: Labels, rng: np.random.Generator) -> NDArray[np.intp]:
     positives = np.flatnonzero(labels)
     negatives = rng.permutation(np.flatnonzero(labels == 0))
     return rng.permutation(np.r_[positives, negatives[: NEGATIVES_PER_POSITIVE * len(positives)]])
