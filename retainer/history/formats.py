@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from functools import partial
 
 import fastexcel
 import msgspec
@@ -32,7 +33,8 @@ def read_batches(file: File, spelling: Spelling) -> Iterator[Batch]:
             yield from _workbook(file, spelling)
         elif file.format == "jsonl":
             for block in _blocks(file, spelling):
-                yield from map(_json_lines, block.iter_slices(_JSON_LINES))
+                for lines in block.iter_slices(_JSON_LINES):
+                    yield _json_lines(lines, spelling.decimal or ".")
         else:
             yield from read_delimited(_blocks(file, spelling), spelling)
     except UnicodeError:
@@ -75,8 +77,9 @@ def _parquet(file: File) -> Iterator[Batch]:
 
 def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
     book = fastexcel.read_excel(file.whole())
+    load = partial(book.load_sheet, header_row=None, skip_rows=0)
     sheets = {
-        name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        name: load(name, dtypes="string")
         for name in ([spelling.sheet] if spelling.sheet else book.sheet_names)
     }
     used = [name for name, sheet in sheets.items() if sheet.width]
@@ -85,7 +88,10 @@ def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
             f'it has several sheets. Name one under [files], as in sheet = "{used[0]}".'
         )
     for name in used:
-        cells = sheets[name].to_polars().with_row_index("line", offset=1)
+        cells = sheets[name].to_polars()
+        if spelling.decimal == ",":
+            cells = _with_commas(cells, load(name, dtypes="boolean"))
+        cells = cells.with_row_index("line", offset=1)
         cells = cells.filter(pl.any_horizontal(pl.exclude("line").str.strip_chars() != ""))
         lines, cells = cells["line"].cast(pl.UInt64), cells.drop("line")
         if not spelling.header or cells.is_empty():
@@ -98,7 +104,17 @@ def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
         )
 
 
-def _json_lines(block: pl.DataFrame) -> Batch:
+def _with_commas(cells: pl.DataFrame, sheet: fastexcel.ExcelSheet) -> pl.DataFrame:
+    """Spells true numbers as the text cells are declared to be. `sheet` is null where text is."""
+    return pl.DataFrame(
+        text.zip_with(number.is_null(), text.str.replace(".", ",", literal=True))
+        for text, number in zip(cells, sheet.to_polars(), strict=True)
+    )
+
+
+def _json_lines(block: pl.DataFrame, decimal: str) -> Batch:
+    if block[0, "line"] == 1 and block[0, "text"].startswith("["):
+        raise ValueError("it is a JSON array. Write one object on each line.")
     rows, lines, broken = [], [], []
     for text, line in block.filter(pl.col("text").str.contains(r"\S")).iter_rows():
         try:
@@ -110,13 +126,14 @@ def _json_lines(block: pl.DataFrame) -> Batch:
     if len(names) > _MAX_JSON_KEYS:
         raise ValueError(f"its objects have over {_MAX_JSON_KEYS:,} different keys.")
     columns = {
-        str(at): [_json_text(row.get(name)) for row in rows] for at, name in enumerate(names)
+        str(at): [_json_text(row.get(name), decimal) for row in rows]
+        for at, name in enumerate(names)
     }
     cells = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
     return Batch(names, cells, pl.Series(lines, dtype=pl.UInt64), broken)
 
 
-def _json_text(value: object) -> str | None:
+def _json_text(value: object, decimal: str) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return msgspec.json.encode(value).decode().removesuffix(".0")
+    return msgspec.json.encode(value).decode().removesuffix(".0").replace(".", decimal)

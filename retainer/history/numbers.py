@@ -38,7 +38,9 @@ class Numbers:
             )
         points, commas = cells.filter(point & ~comma), cells.filter(comma & ~point)
         fewer, more = sorted((points, commas), key=len)
-        if len(fewer) > max(1, _STRAY_SHARE * len(more)) or 0 < len(fewer) == len(more):
+        # Among decimal commas, a stray 1.234 would be misread rather than rejected.
+        misread = more is commas and points.select(_spelt(cell, ",").any()).item()
+        if misread or len(fewer) > max(1, _STRAY_SHARE * len(more)) or 0 < len(fewer) == len(more):
             raise self._unsure(fewer, "has another decimal mark than other numbers here")
         if len(more):
             return "." if more is points else ","

@@ -193,3 +193,26 @@ def test_a_number_can_stand_for_a_gap_in_any_format(read):
     for name, content in {"data.csv": frame.write_csv(), "data.parquet": frame}.items():
         rows, report = read({name: content}, "files.null_values = '-1'")
         assert (rows["data"], report.rejected) == (ROWS, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data.xlsx", workbook(A={1: HEADER.split(","), 2: ["1", "4.3.2026", 1.234, "1.234"]})),
+        ("data.json", '{"subscriber_id":1,"date":"4.3.2026","seconds":1.234,"sessions":"1.234"}'),
+    ],
+)
+def test_a_declared_decimal_comma_leaves_true_numbers_alone(read, name, content):
+    (row,) = read({name: content}, "files.decimal = ','")[0]["data"]
+    assert (row["seconds"], row["sessions"]) == (1.234, 1234)
+
+
+def test_a_point_among_decimal_commas_is_not_guessed_at(read):
+    rows = [f'{n},2026-03-04,"1,5",1' for n in range(30)]
+    with pytest.raises(RetainerError, match=r"line 32: '1\.234'"):
+        read({"data.csv": "\n".join([HEADER, *rows, "99,2026-03-04,1.234,1"])})
+
+
+def test_a_json_array_is_named(read):
+    with pytest.raises(RetainerError, match="JSON array"):
+        read({"data.json": json.dumps(ROWS)})
