@@ -1,7 +1,7 @@
 """How each kind of input enters the network, and how the decoder's output is read back.
 
-A codec has `embed` (cells to units, given which cells the noise hides), `error` (per cell, and
-whether that cell counts) and `fill` (the cells, with their gaps filled).
+A codec has `embed` (cells to units), `error` (per cell, and whether that cell counts) and `fill`
+(the cells, with their gaps filled). `hidden` marks the cells that training's noise hides.
 """
 
 from typing import Any, TypeAlias
@@ -20,6 +20,8 @@ FILLED_WORDS = 64  # a gap is filled with one of a category's commonest words
 TAIL_DEVIATIONS = 4.0  # past this, a value's pull on inputs and errors levels off
 SMALLEST_SPAN = 1e-30  # its inverse still fits float32
 MAX_WORD_LOGIT = 30.0
+WORD_ERROR_WEIGHT = 0.3  # cross-entropy over many words would outweigh the numbers' errors
+WORD_SHRINKAGE = 0.012  # per step; without it, rare words memorise their rows' labels
 
 
 def make_codecs(columns: Columns, shape: Shape, rng: np.random.Generator) -> list[Any]:
@@ -46,10 +48,17 @@ class Part(keras.layers.Layer):  # type: ignore[misc]
         super().__init__()
         self.built = True
 
-    def weight(self, name: str, start: np.ndarray) -> Tensor:
-        weight = self.add_weight(shape=start.shape, initializer="zeros", name=name)
+    def weight(self, name: str, start: np.ndarray, constraint: Any = None) -> Tensor:
+        weight = self.add_weight(
+            shape=start.shape, initializer="zeros", name=name, constraint=constraint
+        )
         weight.assign(start.astype(np.float32))
         return weight
+
+
+class _Shrink(keras.constraints.Constraint):  # type: ignore[misc]
+    def __call__(self, weight: Tensor) -> Tensor:
+        return weight * (1 - WORD_SHRINKAGE)
 
 
 class _Numbers(Part):
@@ -60,7 +69,6 @@ class _Numbers(Part):
         self.low = np.array([column.knots[0] for column in columns], np.float32)
         self.high = np.array([column.knots[-1] for column in columns], np.float32)
         self.mean = np.array([column.mean for column in columns], np.float32)
-        self.units_out = len(columns)
 
     def seen(self, cells: Tensor) -> Tensor:
         return ops.abs(cells) <= LARGEST  # false for NaN
@@ -75,7 +83,7 @@ class ScaledNumbers(_Numbers):
     def __init__(self, columns: list[NumberColumn]) -> None:
         super().__init__(columns)
         self.span = np.maximum(self.high - self.low, SMALLEST_SPAN)
-        self.units_in = len(columns)
+        self.units_in = self.units_out = len(columns)
 
     def embed(self, cells: Tensor, hidden: Tensor | None = None) -> Tensor:
         return drop((self.bounded(cells) - self.low) / self.span, hidden)
@@ -96,7 +104,7 @@ class PiecewiseNumbers(_Numbers):
     def __init__(self, columns: list[NumberColumn], units: int, rng: np.random.Generator) -> None:
         super().__init__(columns)
         self.deviation = np.array([max(c.deviation, SMALLEST_SPAN) for c in columns], np.float32)
-        self.units_in = len(columns) * units
+        self.units_in, self.units_out = len(columns) * units, len(columns) * 2
         pieces = max(2, *(len(column.knots) for column in columns)) - 1
         self.starts = np.zeros((len(columns), 1, pieces), np.float32)
         self.slopes = np.zeros_like(self.starts)
@@ -106,16 +114,25 @@ class PiecewiseNumbers(_Numbers):
             self.slopes[i, 0, :used] = 1 / np.maximum(np.diff(column.knots), SMALLEST_SPAN)
         self.centres = (self.slopes > 0).astype(np.float32) / 2
         self.curve = self.weight("curve", np.zeros((len(columns), pieces, units)))
-        self.line = self.weight("line", rng.normal(0, 0.5, (len(columns), 1, units)))
+        self.line = self.weight("line", rng.normal(0, 0.4, (len(columns), 1, units)))
         self.gap = self.weight("gap", np.zeros((len(columns), 1, units)))
+        self.correction = self.weight("correction", np.zeros((len(columns), len(columns))))
 
     def standardised(self, cells: Tensor) -> Tensor:
         return (self.bounded(cells) - self.mean) / self.deviation
 
+    def shown(self, cells: Tensor, hidden: Tensor | None) -> Tensor:
+        seen = self.seen(cells)
+        return seen if hidden is None else ops.logical_and(seen, ops.logical_not(hidden))
+
+    def estimate(self, output: Tensor, cells: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """The decoder's guess, corrected by how far off it is on the cells that it could see."""
+        guess, gain = ops.split(output, 2, axis=1)
+        off = ops.where(self.shown(cells, hidden), self.standardised(cells) - guess, 0.0)
+        return guess + ops.matmul(off, self.correction) * (1 + gain)
+
     def embed(self, cells: Tensor, hidden: Tensor | None = None) -> Tensor:
-        shown = self.seen(cells)
-        if hidden is not None:
-            shown = ops.logical_and(shown, ops.logical_not(hidden))
+        shown = self.shown(cells, hidden)
         # Columns go first, so that the curves are one batched matrix product.
         value = ops.transpose(self.bounded(cells))[:, :, None]
         score = ops.transpose(self.standardised(cells))[:, :, None]
@@ -126,13 +143,13 @@ class PiecewiseNumbers(_Numbers):
         return ops.reshape(ops.transpose(units, (1, 0, 2)), (-1, self.units_in))
 
     def error(self, output: Tensor, cells: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        miss = ops.abs(output - self.standardised(cells))
+        miss = ops.abs(self.estimate(output, cells, hidden) - self.standardised(cells))
         near = ops.minimum(miss, TAIL_DEVIATIONS)
         return near * (2 * miss - near), ops.logical_and(self.seen(cells), hidden)
 
     def fill(self, output: Tensor, cells: Tensor) -> Tensor:
-        guess = ops.clip(self.mean + output * self.deviation, self.low, self.high)
-        return ops.where(self.seen(cells), cells, guess)
+        guess = self.mean + self.estimate(output, cells) * self.deviation
+        return ops.where(self.seen(cells), cells, ops.clip(guess, self.low, self.high))
 
 
 class ScaledCategories(Part):
@@ -167,7 +184,7 @@ class EmbeddedCategories(Part):
         super().__init__()
         codes = np.array(sizes) + FIRST_CODE
         self.offsets = (np.cumsum(codes) - codes).astype(np.int32)
-        self.table = self.weight("table", rng.normal(0, 0.05, (codes.sum(), units)))
+        self.table = self.weight("table", rng.normal(0, 0.05, (codes.sum(), units)), _Shrink())
         choices = np.clip(sizes, 1, FILLED_WORDS)
         self.choices = choices.astype(np.int32)
         self.firsts = (np.cumsum(choices) - choices).astype(np.int32)
@@ -189,7 +206,7 @@ class EmbeddedCategories(Part):
         chosen = ops.matmul(ops.where(right, logits, 0.0), self.owner)
         total = ops.log(ops.matmul(ops.exp(logits), self.owner))
         fillable = ops.logical_and(cells >= FIRST_CODE, cells < FIRST_CODE + self.choices)
-        return total - chosen, ops.logical_and(fillable, hidden)
+        return WORD_ERROR_WEIGHT * (total - chosen), ops.logical_and(fillable, hidden)
 
     def fill(self, output: Tensor, cells: Tensor) -> Tensor:
         # A column with fewer words repeats its last one, and argmax takes the first of equals.

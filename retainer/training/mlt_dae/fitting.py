@@ -1,7 +1,7 @@
 """Trains the network. All randomness is NumPy's, so a seed repeats exactly."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from retainer.schemas.contract import Tensors
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.core import MltDae
-from retainer.training.mlt_dae.objectives import Joint, Layerwise
-from retainer.training.mlt_dae.presets import PRESETS, PresetName, Recipe
+from retainer.training.mlt_dae.objectives import Filling, Joint, Layerwise
+from retainer.training.mlt_dae.presets import FILLING, FILLING_STEPS, PRESETS, PresetName, Recipe
 from retainer.training.mlt_dae.smote import oversample
 from retainer.training.network import Network, encode_text
+from retainer.training.stopping import OnEpoch, train_to_best
 
 Labels = NDArray[np.integer]
-OnEpoch = Callable[[int, float], None]
 
 ROWS_AT_ONCE = 4096
-AVERAGE_EVERY = 8  # steps; neighbouring steps have much the same weights
+MOST_STEPS = 200  # per epoch and least batch; more rows than that make the batch larger
 
 
 def fit_mlt_dae(
@@ -32,37 +32,34 @@ def fit_mlt_dae(
     *,
     classes: int,
     positive: int,
-    preset: PresetName = "default",
+    preset: PresetName | Recipe = "default",
     seed: int = 0,
     on_epoch: OnEpoch | None = None,
     max_epochs: int | None = None,
+    refine_fills: bool = False,
 ) -> Network:
-    """Fit on raw numbers and text. `on_epoch` gets the epoch, from 1, and its validation loss."""
-    recipe = PRESETS[preset]
+    """Fit on raw numbers and text. `on_epoch` gets the epoch, from 1, and its validation loss.
+
+    `refine_fills` then trains the default preset's decoder on alone, counting epochs from 1 again.
+    """
+    recipe = preset if isinstance(preset, Recipe) else PRESETS[preset]
     if max_epochs is not None:
         pretraining_epochs = min(recipe.pretraining_epochs, max_epochs)
         recipe = replace(recipe, epochs=max_epochs, pretraining_epochs=pretraining_epochs)
+    rng = np.random.default_rng(seed)
     columns = measure_columns(train, labels, recipe.shape.bins)
     core = MltDae(columns, recipe.shape, classes, positive, seed)
-    return fit_core(core, recipe, (train, labels), (validation, validation_labels), seed, on_epoch)
-
-
-def fit_core(
-    core: MltDae,
-    recipe: Recipe,
-    train: tuple[Tensors, Labels],
-    validation: tuple[Tensors, Labels],
-    seed: int,
-    on_epoch: OnEpoch | None = None,
-) -> Network:
-    rng = np.random.default_rng(seed)
-    rows, held_out = _Rows(core, *train), _Rows(core, *validation)
+    rows, held_out = _Rows(core, train, labels), _Rows(core, validation, validation_labels)
     if recipe.oversample:
         rows.inputs, rows.labels = oversample(rows.inputs, rows.labels, rng)
     if recipe.pretraining_epochs:
         _pretrain(core, recipe, rows, rng)
-    _train_jointly(core, recipe, rows, held_out, rng, on_epoch)
-    return Network(core, core.columns.vocabularies)
+    _train(Joint(core, recipe), recipe, rows, held_out, rng, on_epoch)
+    if refine_fills and recipe.shape.shortcuts:
+        epochs = -(-FILLING_STEPS // rows.plan(FILLING)[0])
+        filling = replace(FILLING, epochs=min(epochs, max_epochs or epochs))
+        _train_decoder(core, filling, rows, held_out, rng, on_epoch)
+    return Network(core, columns.vocabularies)
 
 
 def run_core(core: MltDae, inputs: Tensors) -> Tensors:
@@ -81,35 +78,29 @@ class _Rows:
         self.inputs = {codec.source: encoded[codec.source] for codec in core.codecs}
         self.labels = labels
 
+    def plan(self, recipe: Recipe) -> tuple[int, int]:
+        """The steps in an epoch, and the rows in each."""
+        least, most = recipe.batch
+        size = min(max(len(self.labels) // MOST_STEPS // least, 1) * least, most)
+        return max(-(-len(self.labels) // size), recipe.least_steps), size
+
     def batches(
-        self, recipe: Recipe, rng: np.random.Generator, units: int = 0
+        self,
+        plan: tuple[int, int],
+        noise: tuple[float, float],
+        rng: np.random.Generator,
+        units: int = 0,
     ) -> Iterator[dict[str, Any]]:
-        """One epoch with fresh noise. The last batch wraps round, so that all have one shape."""
-        size = min(recipe.batch, len(self.labels))
-        order = np.resize(rng.permutation(len(self.labels)), (-(-len(self.labels) // size), size))
+        """One epoch with fresh noise. The rows wrap round, so that all batches have one shape."""
+        order, size = np.resize(rng.permutation(len(self.labels)), plan), plan[1]
         widths = {name: cells.shape[1] for name, cells in self.inputs.items()} | {"units": units}
         for rows in order:
-            rate = rng.uniform(*recipe.noise, (size, 1))
+            rate = rng.uniform(*noise, (size, 1))
             yield {
                 "inputs": {name: cells[rows] for name, cells in self.inputs.items()},
                 "hidden": {name: rng.random((size, n)) < rate for name, n in widths.items() if n},
                 "labels": self.labels[rows].astype(np.int32),
             }
-
-
-class _Average:
-    """The plain mean of the first `memory` sets of weights, and a moving one after that."""
-
-    def __init__(self, memory: float) -> None:
-        self.memory, self.count = max(memory, 1), 0
-        self.weights: list[np.ndarray] = []
-
-    def add(self, weights: list[np.ndarray]) -> list[np.ndarray]:
-        self.count += 1
-        share = 1 / min(self.count, self.memory)
-        pairs = zip(self.weights or weights, weights, strict=True)
-        self.weights = [old + share * (new - old) for old, new in pairs]
-        return self.weights
 
 
 def _pretrain(core: MltDae, recipe: Recipe, rows: _Rows, rng: np.random.Generator) -> None:
@@ -119,11 +110,13 @@ def _pretrain(core: MltDae, recipe: Recipe, rows: _Rows, rng: np.random.Generato
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Gradients do not exist")  # for the other layers
             for _ in range(recipe.pretraining_epochs):
-                for batch in rows.batches(recipe, rng, units=layer.kernel.shape[0]):
+                for batch in rows.batches(
+                    rows.plan(recipe), recipe.noise, rng, layer.kernel.shape[0]
+                ):
                     objective.train_on_batch(batch)
 
 
-def _train_jointly(
+def _train_decoder(
     core: MltDae,
     recipe: Recipe,
     rows: _Rows,
@@ -131,27 +124,32 @@ def _train_jointly(
     rng: np.random.Generator,
     on_epoch: OnEpoch | None,
 ) -> None:
-    objective = Joint(core, recipe.imputation_weight)
-    optimizer = keras.optimizers.Adam(
-        recipe.learning_rate, weight_decay=recipe.weight_decay or None
+    decoding = {id(weight) for weight in core.decoding_weights}
+    for weight in core.weights:
+        weight.trainable = id(weight) in decoding
+    _train(Filling(core), recipe, rows, held_out, rng, on_epoch)
+
+
+def _train(
+    objective: keras.Model,
+    recipe: Recipe,
+    rows: _Rows,
+    held_out: _Rows,
+    rng: np.random.Generator,
+    on_epoch: OnEpoch | None,
+) -> None:
+    decay = recipe.weight_decay or None
+    objective.compile(
+        keras.optimizers.Adam(recipe.learning_rate, weight_decay=decay), jit_compile=True
     )
-    average = _Average(recipe.averaged_epochs * len(rows.labels) / recipe.batch / AVERAGE_EVERY)
-    objective.compile(optimizer, jit_compile=True)
-    checks = list(held_out.batches(replace(recipe, batch=ROWS_AT_ONCE), rng))
-    best_loss, best_epoch, best_weights = np.inf, 0, core.get_weights()
-    for epoch in range(1, recipe.epochs + 1):
-        for step, batch in enumerate(rows.batches(recipe, rng), 1):
-            objective.train_on_batch(batch)
-            if step % AVERAGE_EVERY == 0:
-                average.add(core.get_weights())
-        latest = core.get_weights()
-        core.set_weights(average.add(latest))
-        loss = float(np.mean([objective.test_on_batch(batch) for batch in checks]))
-        if loss < best_loss:
-            best_loss, best_epoch, best_weights = loss, epoch, core.get_weights()
-        core.set_weights(latest)
-        if on_epoch:
-            on_epoch(epoch, loss)
-        if epoch - best_epoch >= recipe.patience:
-            break
-    core.set_weights(best_weights)
+    plan, parts = rows.plan(recipe), -(-len(held_out.labels) // ROWS_AT_ONCE)
+    checks = held_out.batches((parts, -(-len(held_out.labels) // parts)), recipe.noise, rng)
+    train_to_best(
+        objective,
+        lambda: ((batch,) for batch in rows.batches(plan, recipe.noise, rng)),
+        [(batch,) for batch in checks],
+        epochs=recipe.epochs,
+        patience=recipe.patience,
+        averaged_steps=recipe.averaged_epochs * plan[0],
+        on_epoch=on_epoch,
+    )

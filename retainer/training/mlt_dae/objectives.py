@@ -7,6 +7,7 @@ from keras import ops
 
 from retainer.training.mlt_dae.codecs import Tensor, drop
 from retainer.training.mlt_dae.core import MltDae, chain
+from retainer.training.mlt_dae.presets import Recipe
 
 
 class _Objective(keras.Model):  # type: ignore[misc]
@@ -32,18 +33,35 @@ class _Objective(keras.Model):  # type: ignore[misc]
 class Joint(_Objective):
     """λ · imputation error + (1 - λ) · cross-entropy."""
 
-    def __init__(self, core: MltDae, imputation_weight: float) -> None:
+    def __init__(self, core: MltDae, recipe: Recipe) -> None:
         super().__init__(core)
-        self.imputation_weight = imputation_weight
+        self.imputation_weight = recipe.imputation_weight
+        self.validates_both = recipe.stops_on_both_tasks
 
     def call(self, batch: dict[str, Any], training: bool = False) -> Tensor:
-        code = self.core.encode(batch["inputs"], batch["hidden"])
-        error = self.imputation_error(self.core.decode(code), batch)
-        if not training:  # validation classifies rows as they will come: without noise
-            code = self.core.encode(batch["inputs"], {})
-        truth = ops.one_hot(batch["labels"], self.core.classes)[:, None, :]
-        entropy = -ops.mean(ops.sum(self.core.classify(code) * truth, axis=2))
+        core = self.core
+        noisy = core.embed(batch["inputs"], batch["hidden"])
+        if training:
+            code = core.encode(noisy)
+            logits = core.classify(code[:, None], noisy)
+        else:  # validation classifies rows as they will come: without noise, by all members
+            code = core.encode_by_all(noisy)[:, 0]
+            logits = core(batch["inputs"])["class_logits"]
+        entropy = -ops.mean(ops.sum(logits * ops.one_hot(batch["labels"], core.classes), axis=1))
+        if not (training or self.validates_both):
+            return entropy
+        error = self.imputation_error(core.decode(code, noisy), batch)
         return self.imputation_weight * error + (1 - self.imputation_weight) * entropy
+
+
+class Filling(_Objective):
+    """The imputation error alone."""
+
+    def call(self, batch: dict[str, Any], training: bool = False) -> Tensor:
+        core = self.core
+        noisy = core.embed(batch["inputs"], batch["hidden"])
+        code = core.encode(noisy) if training else core.encode_by_all(noisy)[:, 0]
+        return self.imputation_error(core.decode(code, noisy), batch)
 
 
 class Layerwise(_Objective):

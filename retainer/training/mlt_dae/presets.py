@@ -3,6 +3,7 @@
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 PresetName: TypeAlias = Literal["default", "paper"]
 
@@ -17,7 +18,8 @@ class Shape(Struct, frozen=True, kw_only=True):
     growth: int  # units that each encoder layer adds: the paper's a
     classifier_layers: int
     activation: str
-    residual: bool
+    decoder_activation: str
+    shortcuts: bool  # residual layers, and the inputs also go straight to both tasks
     members: int  # of the shared-weight ensemble
 
 
@@ -29,7 +31,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     pretraining_epochs: int  # per layer
     epochs: int
     patience: int
-    batch: int
+    stops_on_both_tasks: bool  # or on classification alone
+    batch: tuple[int, int]  # it grows within this range as the rows do
+    least_steps: int  # an epoch of a small table makes several passes
     learning_rate: float
     weight_decay: float
     averaged_epochs: float  # how far back the moving average of the weights looks; 0 for none
@@ -45,7 +49,8 @@ PRESETS: dict[PresetName, Recipe] = {
             growth=7,
             classifier_layers=2,
             activation="tanh",
-            residual=False,
+            decoder_activation="tanh",
+            shortcuts=False,
             members=1,
         ),
         imputation_weight=0.2,
@@ -54,32 +59,48 @@ PRESETS: dict[PresetName, Recipe] = {
         pretraining_epochs=10,
         epochs=200,
         patience=30,
-        batch=256,
+        stops_on_both_tasks=True,
+        batch=(256, 256),
+        least_steps=1,
         learning_rate=1e-3,
         weight_decay=0.0,
         averaged_epochs=0.0,
     ),
     "default": Recipe(
         shape=Shape(
-            embedding=4,
-            bins=16,
-            layers=2,
-            width=128,
+            embedding=8,
+            bins=12,
+            layers=3,
+            width=96,
             growth=0,
             classifier_layers=0,
             activation="relu",
-            residual=True,
-            members=2,
+            decoder_activation="silu",
+            shortcuts=True,
+            members=4,
         ),
-        imputation_weight=0.5,
-        noise=(0.0, 0.4),
+        imputation_weight=0.25,
+        noise=(0.0, 0.35),
         oversample=False,
         pretraining_epochs=0,
-        epochs=200,
+        epochs=60,
         patience=5,
-        batch=256,
-        learning_rate=3e-3,
-        weight_decay=0.05,
-        averaged_epochs=2.0,
+        stops_on_both_tasks=False,
+        batch=(256, 1024),
+        least_steps=50,
+        learning_rate=4e-3,
+        weight_decay=0.02,
+        averaged_epochs=4.0,
     ),
 }
+
+# Filling goes on improving long after classifying has stopped, so the decoder can train on alone.
+FILLING = replace(
+    PRESETS["default"],
+    noise=(0.0, 0.6),
+    epochs=100,
+    patience=10,
+    learning_rate=3e-3,
+    weight_decay=0.1,
+)
+FILLING_STEPS = 5000
