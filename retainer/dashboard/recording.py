@@ -1,0 +1,139 @@
+"""Feeds the insights store from the topics."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+from retainer.insights import alert_log
+from retainer.insights.database import Database, read_offsets, skip_missed, write_offsets
+from retainer.insights.scoreboard import Scoreboard
+from retainer.schemas.days import to_day, today
+from retainer.schemas.events import Erasure
+from retainer.schemas.outputs import Alert, Score
+from retainer.schemas.settings import Settings
+from retainer.store.state import Partition
+from retainer.stream.kafka import Cluster
+
+_T = TypeVar("_T")
+_ALERTS, _ERASURES = msgspec.json.Decoder(Alert), msgspec.json.Decoder(Erasure)
+_SCORES = msgspec.json.Decoder(Score)
+_NOT_OURS = (ValueError, TypeError, RecursionError)  # a rule's own topic may carry anything
+_RELIST_EVERY_S = 60
+
+
+class Recorder:
+    """Without a board, it leaves the scores topic alone."""
+
+    def __init__(self, database: Database, settings: Settings, board: Scoreboard | None = None):
+        self._database, self._settings, self._board = database, settings, board
+        topic = settings.kafka.topic
+        self._erasures, self._scores = topic("erasures"), topic("scores")
+        self._alerts = [*settings.alert_topics, topic("withheld")]
+        self._unread: dict[Partition, int] | None = None  # of what was there on connecting
+        self.erased: dict[str, int] = {}
+        self.erasures_seen = 0
+        self._forget(alert_log.erased_days(database))
+
+    @property
+    def behind(self) -> int | None:
+        """How many records it has to catch up on. None until it has reached Kafka."""
+        return None if self._unread is None else sum(self._unread.values())
+
+    async def catch_up(self, cluster: Cluster) -> None:
+        # Erasures come first, so that a replay never shows the erased, even for a moment.
+        await self._read_to_end(cluster, [self._erasures])
+        self._forget(alert_log.erased_days(self._database))  # another process may have read some
+        await self._read_to_end(cluster, self._topics()[1:], tracked=True)
+
+    async def follow(self, cluster: Cluster) -> None:
+        """Returns when the topics have got more partitions."""
+        starts, _ = await self._spans(cluster, self._topics())
+        listed_at = time.monotonic()
+        async with aclosing(cluster.read(starts, until_end=False)) as batches:  # type: ignore[type-var]
+            async for records in batches:
+                self.record(records)
+                if time.monotonic() - listed_at > _RELIST_EVERY_S:
+                    if set(await cluster.partitions(self._topics())) != starts.keys():
+                        return
+                    listed_at = time.monotonic()
+
+    def record(self, records: list[Any]) -> None:
+        by_topic: defaultdict[str, list[Any]] = defaultdict(list)
+        for record in records:
+            by_topic[record.topic].append(record)
+        scores, erasures = by_topic.pop(self._scores, []), by_topic.pop(self._erasures, [])
+        alerts = [record for of_topic in by_topic.values() for record in of_topic]
+        if erasures or alerts:
+            days = self._erasure_days(erasures)
+            with self._database:  # with their offsets, so that a crash loses neither
+                alert_log.record_erasures(self._database, days)
+                alert_log.record_alerts(self._database, _decoded(alerts, _ALERTS))
+                write_offsets(self._database, _next_offsets(erasures + alerts))
+            self._forget(days)
+        if scores and self._board is not None:
+            self._board.apply(_scores(scores), self.erased)
+            self._board.offsets |= _next_offsets(scores)
+
+    def _topics(self) -> list[str]:
+        return [self._erasures, *self._alerts, *([] if self._board is None else [self._scores])]
+
+    async def _read_to_end(
+        self, cluster: Cluster, topics: list[str], tracked: bool = False
+    ) -> None:
+        starts, ends = await self._spans(cluster, topics)
+        unread = {partition: end - starts[partition] for partition, end in ends.items()}
+        if tracked:
+            self._unread = unread
+        async for records in cluster.read(starts, until_end=True):
+            self.record(records)
+            unread |= {p: max(ends[p] - offset, 0) for p, offset in _next_offsets(records).items()}
+        unread.clear()
+
+    async def _spans(
+        self, cluster: Cluster, topics: list[str]
+    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
+        """Where to read each partition from, and where it ends now."""
+        stored = read_offsets(self._database) | ({} if self._board is None else self._board.offsets)
+        extents = await cluster.extents(await cluster.partitions(topics))
+        starts = {}
+        for partition, (first, end) in extents.items():
+            offset = stored.get(partition, 0)
+            if offset < first and partition[0] in self._alerts:
+                with self._database:
+                    skip_missed(self._database, partition, first)
+            starts[partition] = offset if first <= offset <= end else first  # beyond: a new topic
+        return starts, {partition: extent.end for partition, extent in extents.items()}
+
+    def _erasure_days(self, records: list[Any]) -> dict[str, int]:
+        latest = today(self._settings.time_zone) + 1  # the worker refuses later ones too
+        dated = sorted((to_day(e.date), e.subscriber_id) for e in _decoded(records, _ERASURES))
+        return {name: day for day, name in dated if day <= latest}
+
+    def _forget(self, days: dict[str, int]) -> None:
+        self.erased |= {name: max(day, self.erased.get(name, day)) for name, day in days.items()}
+        self.erasures_seen += len(days)
+        if self._board is not None:
+            self._board.erase(days)
+
+
+def _decoded(records: list[Any], decoder: msgspec.json.Decoder[_T]) -> Iterator[_T]:
+    for record in records:
+        with suppress(*_NOT_OURS):
+            yield decoder.decode(record.value)
+
+
+def _scores(records: list[Any]) -> Iterator[Score | str]:
+    for record in records:
+        try:
+            value = record.value
+            yield (record.key or b"").decode() if value is None else _SCORES.decode(value)
+        except _NOT_OURS:
+            continue
+
+
+def _next_offsets(records: list[Any]) -> dict[Partition, int]:
+    return {(record.topic, record.partition): record.offset + 1 for record in records}

@@ -1,0 +1,67 @@
+"""Compares today's inputs and scores with those that a version was trained on."""
+
+from itertools import pairwise
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.drift import bin_counts, stability_index
+from retainer.profiles.features import Features
+from retainer.schemas.contract import MODELS, Reference, ServedVersion
+
+Level: TypeAlias = Literal["stable", "shifting", "moved"]
+
+SAMPLE = 4000
+# Chance alone gives an index of about bins / subscribers; below this it would pass for a shift.
+LEAST_SUBSCRIBERS = 300
+_SHIFTING, _MOVED = 0.1, 0.25
+
+
+class Bin(msgspec.Struct):
+    label: str
+    trained: float  # shares
+    now: float
+
+
+class Drift(msgspec.Struct):
+    name: str  # of an input, or "probability"
+    index: float  # the population stability index
+    level: Level
+    bins: list[Bin]
+
+
+def measure_drift(served: ServedVersion, profiles: Profiles, features: Features) -> list[Drift]:
+    """Among active lines, as in training. The score first, then the inputs that moved most."""
+    column = MODELS.index(served.description.model)
+    by_this_version = features.active & (profiles.fixed["version"][:, column] == served.version)
+    inputs: dict[str, NDArray[Any]] = {**features.numbers, **features.categories}
+    values = {name: values[features.active] for name, values in inputs.items()}
+    values["probability"] = profiles.fixed["probability"][by_this_version, column]
+    found = [
+        _drift(name, reference, values[name])
+        for name, reference in served.description.references.items()
+        if len(values.get(name, ())) >= LEAST_SUBSCRIBERS
+    ]
+    return sorted(found, key=lambda drift: (drift.name != "probability", -drift.index))
+
+
+def _drift(name: str, reference: Reference, values: NDArray[Any]) -> Drift:
+    counts = bin_counts(reference, values)
+    index = stability_index(reference, counts)
+    level: Level = "moved" if index > _MOVED else "shifting" if index >= _SHIFTING else "stable"
+    labels = [*reference.categories, "other"] if values.dtype == object else _ranges(reference)
+    shares = zip(
+        [*labels, "missing"], reference.shares, np.divide(counts, len(values)), strict=True
+    )
+    return Drift(name, index, level, [Bin(label, then, float(now)) for label, then, now in shares])
+
+
+def _ranges(reference: Reference) -> list[str]:
+    edges = [f"{edge:,.0f}" if abs(edge) >= 100 else f"{edge:.3g}" for edge in reference.edges]
+    if not edges:
+        return ["known"]
+    inner = (f"{low} to {high}" for low, high in pairwise(edges))
+    return [f"under {edges[0]}", *inner, f"{edges[-1]} or more"]
