@@ -1,0 +1,1 @@
+"""MLT-DAE on public tables: the paper's experiments, and the default preset against LightGBM."""
