@@ -1,6 +1,7 @@
 """Whether one subscriber may be contacted, and when."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -34,14 +35,30 @@ def matches(rule: Rule, subject: Subject) -> bool:
 
 
 def obstacle(rule: Rule, policy: AlertPolicy, subject: Subject) -> WithheldReason | None:
-    if subject.attribute(policy.opt_out_attribute) is True:
+    if has_opted_out(policy, subject):
         return "opted_out"
     if subject.history_days is not None and subject.history_days < policy.min_history_days:
         return "too_little_history"
-    offers_handset = rule.model == "upgrade" and subject.replaced_on is not None
-    if offers_handset and subject.as_of - (subject.replaced_on or 0) < policy.just_replaced_days:
+    if rule.model == "upgrade" and has_just_replaced(policy, subject):
         return "just_replaced"
     return None
+
+
+def has_opted_out(policy: AlertPolicy, subject: Subject) -> bool:
+    return subject.attribute(policy.opt_out_attribute) is True
+
+
+def has_just_replaced(policy: AlertPolicy, subject: Subject) -> bool:
+    if subject.replaced_on is None:
+        return False
+    # A handset may be seen on a day whose usage has not come yet.
+    return max(subject.as_of - subject.replaced_on, 0) < policy.just_replaced_days
+
+
+def value_of(policy: AlertPolicy, attribute: Callable[[str], AttributeValue]) -> float:
+    """What would be lost with the subscriber. NaN if it is unknown."""
+    value = policy.value_attribute and attribute(policy.value_attribute)
+    return value if type(value) is float else math.nan
 
 
 def customer(policy: AlertPolicy, subject: Subject) -> str:
@@ -52,8 +69,14 @@ def customer(policy: AlertPolicy, subject: Subject) -> str:
 
 def in_holdout(policy: AlertPolicy, subject: Subject) -> bool:
     """The same on every worker and day. Raising the share only adds people."""
-    draw = int.from_bytes(_digest(f"{policy.holdout_salt}|{customer(policy, subject)}")[:6])
-    return draw / 2**48 * 100 < policy.holdout_percent
+    if not policy.holdout_percent:
+        return False
+    return lot(f"{policy.holdout_salt}|{customer(policy, subject)}") * 100 < policy.holdout_percent
+
+
+def lot(text: str) -> float:
+    """A number in [0, 1) that looks random and depends on the text alone."""
+    return float(int.from_bytes(_digest(text)[:6]) / 2**48)
 
 
 def deliver_after(policy: AlertPolicy, now: datetime) -> datetime | None:
@@ -63,7 +86,9 @@ def deliver_after(policy: AlertPolicy, now: datetime) -> datetime | None:
     (start, end), time = policy.quiet_hours, now.time()
     if not (start <= time < end if start <= end else time >= start or time < end):
         return None
-    return datetime.combine(now.date() + timedelta(days=time >= end), end, now.tzinfo)
+    ends = datetime.combine(now.date() + timedelta(days=time >= end), end, now.tzinfo)
+    # Where a clock change makes that time twice or never, the later reading is the safe one.
+    return max(ends, ends.replace(fold=1), key=datetime.timestamp)
 
 
 def _meets(value: AttributeValue, condition: Condition, as_of: int) -> bool:
@@ -76,6 +101,8 @@ def _meets(value: AttributeValue, condition: Condition, as_of: int) -> bool:
         above = condition.min is None or number >= condition.min
         return above and (condition.max is None or number <= condition.max)
     allowed = condition if isinstance(condition, list) else [condition]
+    if isinstance(value, float):
+        return value in allowed
     return isinstance(value, str) and category_key(value) in {category_key(str(a)) for a in allowed}
 
 

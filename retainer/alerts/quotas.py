@@ -35,13 +35,14 @@ def claim_for(
     contacts = f"contacts:{customer(policy, subject)}"
     quotas = [Quota(contacts, policy.max_contacts, policy.contact_days, "contact_cap")]
     if rule.daily_budget is not None:
-        quotas.append(Quota(f"budget:{name}", rule.daily_budget, 1, "daily_budget"))
+        # One per day, or a worker just past midnight would free the places of one just before it.
+        quotas.append(Quota(f"budget:{name}:{today}", rule.daily_budget, 1, "daily_budget"))
     # Named for the alert before it, not for the day: a retry after a crash may see a later day.
     return Claim(f"{name}|{state.fired_on}|{subject.subscriber_id}", today, quotas)
 
 
 class MemoryLedger:
-    """For one process, as in a backtest. Workers share `store.ledger.RedisLedger`."""
+    """For one process, whose days only go forward. Workers share `store.ledger.RedisLedger`."""
 
     def __init__(self) -> None:
         self._places: defaultdict[str, dict[str, int]] = defaultdict(dict)

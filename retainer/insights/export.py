@@ -81,7 +81,9 @@ def score_table(profiles: Profiles, limits: AlertPolicy) -> pl.DataFrame:
         columns.append(column(f"{model}_version", fixed["version"][:, index], known))
     table = pl.DataFrame(columns)
     if limits.value_attribute:
-        values = pl.Series([policy.value_of(limits, s.attribute) for s in subjects], dtype=float)
+        values = pl.Series(
+            [policy.value_of(limits, s.attribute) for s in subjects], dtype=pl.Float64
+        )
         loss = (pl.col("churn_probability") * values).round(2).replace(math.nan, None)
         table = table.with_columns(expected_loss=loss)
     if limits.account_attribute:

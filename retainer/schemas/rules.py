@@ -3,7 +3,7 @@
 import datetime
 from typing import Annotated, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import ModelName
@@ -12,6 +12,7 @@ from retainer.schemas.section import Section
 Probability = Annotated[float, Field(gt=0, le=1)]
 Percent = Annotated[float, Field(gt=0, le=100)]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+QuietHours: TypeAlias = tuple[datetime.time, datetime.time]
 
 RISE_DAYS = 7
 
@@ -23,7 +24,14 @@ class Range(Section):
     max: float | None = None
 
 
-Condition: TypeAlias = Range | bool | int | str | list[int | str]
+Condition: TypeAlias = Range | bool | int | float | str | list[int | str]
+
+
+def _is_void(condition: Condition) -> bool:
+    if not isinstance(condition, Range):
+        return condition in ([], "")
+    low, high = condition.min, condition.max
+    return low is high is None or (low is not None and high is not None and low > high)
 
 
 class Rule(Section):
@@ -53,6 +61,9 @@ class Rule(Section):
             raise ValueError("rearm_top_percent needs a smaller top_percent beside it")
         if self.expected_loss and self.model != "churn":
             raise ValueError("expected_loss applies to the churn model only")
+        for name, condition in self.where.items():
+            if _is_void(condition):
+                raise ValueError(f"where.{name} needs a value, or a min that is not above its max")
         return self
 
 
@@ -70,10 +81,19 @@ class AlertPolicy(Section):
     stale_after_days: int = Field(3, ge=1)
     holdout_percent: float = Field(0, ge=0, le=100)
     holdout_salt: str = ""  # another salt draws another holdout group
-    quiet_hours: tuple[datetime.time, datetime.time] | None = None
+    quiet_hours: QuietHours | None = None
     opt_out_attribute: str = "opted_out"
     account_attribute: str | None = None  # caps and holdout then go by account
     value_attribute: str | None = None
+
+    @field_validator("quiet_hours")
+    @classmethod
+    def _check_hours(cls, hours: QuietHours | None) -> QuietHours | None:
+        if hours and any(time.tzinfo for time in hours):
+            raise ValueError('write them as in ["21:00", "09:00"]; they are in time_zone')
+        if hours and hours[0] == hours[1]:
+            raise ValueError("must end at another time than they start")
+        return hours
 
 
 def check_rules(
@@ -107,4 +127,10 @@ def check_rules(
 def _types_matched_by(condition: Condition) -> tuple[str, ...]:
     if isinstance(condition, Range):
         return ("number", "date")
-    return ("flag",) if isinstance(condition, bool) else ("category", "text")
+    if isinstance(condition, bool):
+        return ("flag",)
+    if isinstance(condition, float):
+        return ("number",)
+    values = condition if isinstance(condition, list) else [condition]
+    whole_numbers = all(isinstance(value, int) for value in values)
+    return ("category", "text", "number") if whole_numbers else ("category", "text")

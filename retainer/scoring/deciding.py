@@ -15,10 +15,10 @@ from retainer.alerts.thresholds import Scores, fires, rearms
 from retainer.profiles.batch import Profiles
 from retainer.profiles.features import Features
 from retainer.schemas.attributes import readable
-from retainer.schemas.contract import MODELS, Description, ModelName
+from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
-from retainer.schemas.rules import Rule
+from retainer.schemas.rules import AlertPolicy, Rule
 from retainer.schemas.settings import Settings
 from retainer.scoring.scores import rise
 from retainer.scoring.versions import Versions
@@ -30,7 +30,7 @@ class Raised(NamedTuple):
 
 
 @dataclass
-class _Due:
+class Due:
     """A rule whose thresholds, conditions and cooldown one subscriber has met."""
 
     row: int
@@ -38,7 +38,8 @@ class _Due:
     rule: Rule
     subject: policy.Subject
     state: RuleState
-    scores: Scores
+    probability: float
+    percentile: float
     withheld: WithheldReason | None
 
 
@@ -53,87 +54,94 @@ async def decide(
 ) -> list[Raised]:
     """Returns alerts, withheld ones too, without reasons. Notes them in the profiles."""
     today = to_day(now.date())
-    current = features.as_of >= today - settings.alerts.stale_after_days
-    due = [
-        found
-        for name, rule in settings.rules.items()
-        if rule.model in versions.live
-        for found in _find_due(
-            name,
-            profiles,
-            features,
-            scored & current,
-            versions.live[rule.model].description,
-            settings,
-        )
-    ]
+    due = find_due(profiles, features, scored, versions, settings, today)
     # Where contacts are scarce, the higher priority gets them, and then the higher score.
-    due.sort(key=lambda d: (-d.rule.priority, -d.scores.percentile[d.row]))
-
-    unhindered = [d for d in due if d.withheld is None]
-    claims = [
-        claim_for(d.name, d.rule, settings.alerts, d.subject, d.state, today) for d in unhindered
-    ]
-    for d, refusal in zip(unhindered, await ledger.claim(claims), strict=True):
-        # The holdout is drawn last, so that it differs from those contacted in nothing else.
-        held_out = policy.in_holdout(settings.alerts, d.subject)
-        d.withheld = refusal or ("holdout" if held_out else None)
-
+    due.sort(key=lambda d: (-d.rule.priority, -d.percentile))
     return [
-        Raised(d.row, _alert(d, versions.live[d.rule.model].version, settings, now))
-        for d in due
-        if d.state.record(d.rule, d.subject.as_of, d.withheld)
+        Raised(d.row, _alert(d, versions.live[d.rule.model].version, settings.alerts, now))
+        for d in await settle(due, settings.alerts, ledger, today)
     ]
 
 
-def _find_due(
-    name: str,
+def find_due(
     profiles: Profiles,
     features: Features,
-    candidates: NDArray[np.bool_],
-    description: Description,
+    scored: NDArray[np.bool_],
+    versions: Versions,
     settings: Settings,
-) -> list[_Due]:
-    rule = settings.rules[name]
-    scores = _scores(profiles, rule.model, settings.alerts.value_attribute)
-    for row in np.flatnonzero(candidates & rearms(rule, scores)).tolist():
-        if state := profiles.details[row].alerts.get(name):
-            state.armed = True
-
+    today: int,
+) -> list[Due]:
+    """Also re-arms the rules of those whose score has fallen far enough."""
+    current = scored & (features.as_of >= today - settings.alerts.stale_after_days)
     due = []
-    for row in np.flatnonzero(candidates & features.active & fires(rule, scores)).tolist():
-        details, as_of = profiles.details[row], int(features.as_of[row])
-        state = details.alerts.get(name) or RuleState()
-        if not state.is_due(rule, as_of):
+    for name, rule in settings.rules.items():
+        if not (served := versions.live.get(rule.model)):
             continue
-        subject = policy.Subject(
-            profiles.ids[row],
-            as_of,
-            details.attribute,
-            int(features.history_days[row]) if description.reads_usage else None,
-            max(details.replacement_days(), default=None),
-        )
-        if policy.matches(rule, subject):
-            details.alerts[name] = state
-            withheld = policy.obstacle(rule, settings.alerts, subject)
-            due.append(_Due(row, name, rule, subject, state, scores, withheld))
+        scores = _scores(profiles, features, rule, settings.alerts)
+        if rule.rearm_probability or rule.rearm_top_percent:
+            _rearm(profiles, name, current & rearms(rule, scores))
+        history_days = features.history_days if served.description.reads_usage else None
+        for row in np.flatnonzero(current & features.active & fires(rule, scores)).tolist():
+            details, as_of = profiles.details[row], int(features.as_of[row])
+            state = details.alerts.get(name) or RuleState()
+            if not state.is_due(rule, as_of):
+                continue
+            days = None if history_days is None else int(history_days[row])
+            subject = subject_of(profiles, row, as_of, days)
+            if policy.matches(rule, subject):
+                details.alerts[name] = state
+                score = float(scores.probability[row]), float(scores.percentile[row])
+                withheld = policy.obstacle(rule, settings.alerts, subject)
+                due.append(Due(row, name, rule, subject, state, *score, withheld))
     return due
 
 
-def _scores(profiles: Profiles, model: ModelName, value_attribute: str | None) -> Scores:
-    index = MODELS.index(model)
+async def settle(due: list[Due], limits: AlertPolicy, ledger: Ledger, today: int) -> list[Due]:
+    """Gives out contacts and budgets in that order. Returns those that are worth a message."""
+    unhindered = [d for d in due if d.withheld is None]
+    claims = [claim_for(d.name, d.rule, limits, d.subject, d.state, today) for d in unhindered]
+    for d, refusal in zip(unhindered, await ledger.claim(claims), strict=True):
+        # The holdout is drawn last, so that it differs from those contacted in nothing else.
+        d.withheld = refusal or ("holdout" if policy.in_holdout(limits, d.subject) else None)
+    return [d for d in due if d.state.record(d.rule, d.subject.as_of, d.withheld)]
+
+
+def subject_of(
+    profiles: Profiles, row: int, as_of: int, history_days: int | None = None
+) -> policy.Subject:
+    details = profiles.details[row]
+    replaced_on = max(details.replacement_days(), default=None)
+    return policy.Subject(profiles.ids[row], as_of, details.attribute, history_days, replaced_on)
+
+
+def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:
+    # Nearly everyone is low, and nearly nobody has been alerted.
+    for row in [row for row, details in enumerate(profiles.details) if details.alerts]:
+        if low[row] and (state := profiles.details[row].alerts.get(name)):
+            state.armed = True
+
+
+def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPolicy) -> Scores:
+    """What the rule has no threshold on is left NaN."""
+    index, unused = MODELS.index(rule.model), np.full(len(profiles), np.nan, np.float32)
     probability = profiles.fixed["probability"][:, index]
-    value = np.full(len(profiles), np.nan, np.float32)
-    if value_attribute and model == "churn":
-        stated = (details.attribute(value_attribute) for details in profiles.details)
-        value[:] = [amount if type(amount) is float else np.nan for amount in stated]
-    percentile = profiles.fixed["percentile"][:, index]
-    return Scores(probability, percentile, rise(profiles, model), probability * value)
+    return Scores(
+        probability,
+        profiles.fixed["percentile"][:, index],
+        rise(profiles, rule.model) if rule.rise else unused,
+        probability * _values(profiles, features, limits) if rule.expected_loss else unused,
+    )
 
 
-def _alert(due: _Due, version: int, settings: Settings, now: datetime) -> Alert:
+def _values(profiles: Profiles, features: Features, limits: AlertPolicy) -> NDArray[np.float32]:
+    if limits.value_attribute in features.numbers:  # it is a model input, and so already a column
+        return features.numbers[limits.value_attribute]
+    return np.array([policy.value_of(limits, d.attribute) for d in profiles.details], np.float32)
+
+
+def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:
     subject, rule = due.subject, due.rule
-    probability, percentile, _, loss = (float(values[due.row]) for values in due.scores)
+    loss = due.probability * policy.value_of(limits, subject.attribute)
     return Alert(
         alert_id=policy.alert_id(subject.subscriber_id, due.name, subject.as_of),
         subscriber_id=subject.subscriber_id,
@@ -141,14 +149,14 @@ def _alert(due: _Due, version: int, settings: Settings, now: datetime) -> Alert:
         model=rule.model,
         as_of=to_date(subject.as_of),
         raised_at=now,
-        probability=round(probability, 7),
-        percentile=round(percentile, 4),
+        probability=round(due.probability, 7),
+        percentile=round(due.percentile, 4),
         version=version,
         priority=rule.priority,
         reasons=[],
         missing_inputs=[],
-        deliver_after=policy.deliver_after(settings.alerts, now),
-        expected_loss=None if math.isnan(loss) else round(loss, 2),
+        deliver_after=policy.deliver_after(limits, now),
+        expected_loss=None if rule.model != "churn" or math.isnan(loss) else round(loss, 2),
         attributes={name: readable(subject.attribute(name)) for name in rule.copy_attributes}
         or None,
         withheld=due.withheld,

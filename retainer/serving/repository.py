@@ -1,15 +1,17 @@
 """The model repository: `<model>/<version>/` folders, and the config that says which to serve."""
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock
 from google.protobuf import text_format
 
-from retainer.schemas.contract import LIVE_LABEL, MODELS, ModelName
+from retainer.schemas.contract import LIVE_LABEL, MODELS, Description, ModelName
 from retainer.schemas.errors import RetainerError
 from retainer.serving.wire import ModelServerConfig
 
@@ -18,6 +20,7 @@ PREVIOUS_LABEL = "previous"  # what was live before; it stays loaded, so a rollb
 
 # TensorFlow Serving needs absolute paths, and its container mounts the repository here.
 _MOUNT = "/models"
+_DESCRIPTION_START = b'{"model":"'
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Served:
 
     versions: set[int] = field(default_factory=set)
     labels: dict[str, int] = field(default_factory=dict)
+    base_path: str = field(default="", compare=False)  # kept, as a user may have mounted elsewhere
 
 
 class ModelRepository:
@@ -38,6 +42,17 @@ class ModelRepository:
     def versions(self, model: ModelName) -> list[int]:
         folders = (self.root / model).glob("*")
         return sorted(int(folder.name) for folder in folders if folder.name.isdecimal())
+
+    def describe(self, model: ModelName, version: int) -> Description:
+        """Without TensorFlow: what `DESCRIBE` answers is a constant, stored as is in the graph."""
+        self._require(model, version)
+        path = self.folder(model, version) / "saved_model.pb"
+        try:
+            graph = path.read_bytes()
+            text = graph[graph.index(_DESCRIPTION_START) :].decode(errors="replace")
+            return msgspec.convert(json.JSONDecoder().raw_decode(text)[0], Description)
+        except (OSError, ValueError, msgspec.ValidationError):
+            raise RetainerError(f"{path} is missing, damaged or not a Retainer model.") from None
 
     def served(self) -> dict[ModelName, Served]:
         """Without a config, the highest version of each model, as in TensorFlow Serving."""
@@ -57,6 +72,7 @@ class ModelRepository:
             entry.name: Served(
                 set(entry.model_version_policy.specific.versions),
                 {label.key: label.value for label in entry.version_labels},
+                entry.base_path,
             )
             for entry in config.model_config_list.config
         }
@@ -76,20 +92,23 @@ class ModelRepository:
 
     def load(self, model: ModelName, version: int) -> None:
         """Asks servers to load a version. A label may name it only once they have."""
+        self._require(model, version)
+        with self._editing(model) as served:
+            served.versions.add(version)
+
+    def relabel(self, model: ModelName, labels: dict[str, int | None]) -> None:
+        """Sets labels, or removes those given None, and unloads the versions that have none."""
+        with self._editing(model) as served:
+            wanted = {**served.labels, **labels}
+            served.labels = {name: at for name, at in wanted.items() if at is not None}
+            served.versions = set(served.labels.values())
+
+    def _require(self, model: ModelName, version: int) -> None:
         if version not in self.versions(model):
             known = ", ".join(map(str, self.versions(model))) or "none"
             raise RetainerError(
                 f"{self.root} has no version {version} of {model}. It has: {known}."
             )
-        with self._editing(model) as served:
-            served.versions.add(version)
-
-    def relabel(self, model: ModelName, labels: dict[str, int | None]) -> None:
-        """Sets labels, or removes those given None, and unloads what is then of no use."""
-        with self._editing(model) as served:
-            wanted = {**served.labels, **labels}
-            served.labels = {name: at for name, at in wanted.items() if at is not None}
-            served.versions = {*self.versions(model)[-1:], *served.labels.values()}
 
     @contextmanager
     def _editing(self, model: ModelName) -> Iterator[Served]:
@@ -105,12 +124,13 @@ def _config_text(served: dict[ModelName, Served]) -> str:
     entries = [
         {
             "name": model,
-            "base_path": f"{_MOUNT}/{model}",
+            "base_path": entry.base_path or f"{_MOUNT}/{model}",
             "model_platform": "tensorflow",
             "model_version_policy": {"specific": {"versions": sorted(entry.versions)}},
             "version_labels": [{"key": key, "value": at} for key, at in entry.labels.items()],
         }
         for model, entry in sorted(served.items())
+        if entry.versions
     ]
     return str(
         text_format.MessageToString(ModelServerConfig(model_config_list={"config": entries}))

@@ -15,7 +15,7 @@ for n, claim in ipairs(cjson.decode(ARGV[1])) do
   end
   if answers[n] == '' then
     for i, quota in ipairs(quotas) do
-      redis.call('ZADD', KEYS[first + i], day, holder)
+      redis.call('ZADD', KEYS[first + i], 'GT', day, holder)
       redis.call('EXPIRE', KEYS[first + i], (quota[3] + 1) * 86400)
     end
   end

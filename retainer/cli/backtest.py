@@ -1,0 +1,62 @@
+"""`retainer backtest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import FILES, app
+from retainer.cli.looking import AsJson
+from retainer.schemas.errors import RetainerError
+
+Version = Annotated[int | None, typer.Option(min=1, help="In place of the live one.")]
+
+
+@app.command(rich_help_panel=FILES)
+def backtest(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A history folder.")],
+    days: Annotated[int, typer.Option(min=1, max=730, help="How many days to count.")] = 60,
+    subscribers: Annotated[
+        int, typer.Option(min=100, help="A larger history is sampled down to about this many.")
+    ] = 20_000,
+    churn_version: Version = None,
+    upgrade_version: Version = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the rules would have sent, and how well, across a range of thresholds."""
+    import asyncio
+
+    from retainer.cli._reports import print_backtest, print_json
+    from retainer.schemas.contract import LIVE_LABEL, MODELS
+    from retainer.schemas.loading import load_settings
+    from retainer.serving.repository import ModelRepository
+
+    settings = load_settings()
+    repository = ModelRepository(settings.serving.models)
+    if not folder.exists():
+        raise RetainerError(f"There is no {folder}.")
+    if not (served := repository.served()):
+        raise RetainerError(f"{repository.root} holds no models. Run `retainer train` first.")
+    chosen = zip(MODELS, (churn_version, upgrade_version), strict=True)
+    versions = {model: version for model, version in chosen if version}
+    for model, version in (
+        {m: at.labels[LIVE_LABEL] for m, at in served.items()} | versions
+    ).items():
+        repository.describe(model, version)  # refuses a bad one before TensorFlow has to load
+
+    from retainer.training.backtest import run  # first, as its package quietens TensorFlow
+
+    # isort: split
+    from retainer.serving.in_process import InProcessPredictor
+
+    found = asyncio.run(
+        run.backtest(
+            folder,
+            settings,
+            InProcessPredictor(repository, versions),
+            days=days,
+            subscribers=subscribers,
+            tell=lambda line: typer.echo(line, err=True),
+        )
+    )
+    (print_json if as_json else print_backtest)(found)
