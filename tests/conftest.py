@@ -8,7 +8,7 @@ from retainer.history.simulator import simulate
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port, retainer_command
 from retainer.local.redis import LocalRedis
-from tests.deployment import YESTERDAY, Deployment, run_retainer
+from tests.deployment import YESTERDAY, Deployment, environment, run_retainer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,7 +44,7 @@ def models(tmp_path_factory, history):
 def model_server(models):
     """The address of `retainer serve` on those models."""
     port = free_port()
-    env = os.environ | {"RETAINER_SERVING__MODELS": str(models)}
+    env = environment(RETAINER_SERVING__MODELS=models)
     command = retainer_command("serve", "--port", port)
     server = Child("serve", command, models.parent / "serve.log", env)
     server.wait_for_line('"event": "serving"')

@@ -20,7 +20,7 @@ _SHAPED_BY = ("history/simulator", "profiles", "training")
 
 
 def demo_models(console: Console) -> Path:
-    folder = cache_folder() / f"demo-models-{_code_fingerprint()}"
+    folder = cache_folder() / cache_name()
     with FileLock(cache_folder() / "demo-models.lock"):
         if not folder.exists():
             console.print("Training both models, once. This takes a minute or two.")
@@ -39,7 +39,9 @@ def _train_into(folder: Path) -> None:
         (Path(scratch) / "models").rename(folder)
 
 
-def _code_fingerprint() -> str:
+def cache_name() -> str:
+    """It changes with the code that shapes the models."""
     package = Path(retainer.__file__).parent
     sources = sorted(path for part in _SHAPED_BY for path in (package / part).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return f"demo-models-{digest.hexdigest()[:12]}"

@@ -20,7 +20,6 @@ from retainer.schemas.servers import RedisSettings
 # Part of the stored format. Enough to spread over a few dozen nodes; each costs a call per batch.
 CLUSTER_BUCKETS = 32
 _TIMEOUT_S = 10
-_SCRIPTS = files(__package__) / "scripts"
 
 
 class Connection:
@@ -66,8 +65,7 @@ class Connection:
 
     async def run(self, script: str, keys: Sequence[Any], args: Sequence[Any] = ()) -> Any:
         if script not in self._scripts:
-            source = (_SCRIPTS / f"{script}.lua").read_text(encoding="utf-8")
-            self._scripts[script] = self._client.register_script(source)
+            self._scripts[script] = self._client.register_script(script_source(script))
         with self._translated():
             return await self._scripts[script](keys, args)
 
@@ -83,6 +81,10 @@ class Connection:
             raise RetainerError(f"{self.address} is a cluster. Set redis.cluster = true.") from None
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
             raise UnavailableError(f"Redis at {self.address}: {error}") from None
+
+
+def script_source(name: str) -> str:
+    return (files(__package__) / "scripts" / f"{name}.lua").read_text(encoding="utf-8")
 
 
 def public_address(url: str) -> str:

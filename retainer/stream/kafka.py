@@ -3,11 +3,12 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self, get_args
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.conn import collect_hosts, create_conn
 
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
 from retainer.schemas.events import SOURCES
@@ -92,7 +93,7 @@ class Cluster:
 
     async def __aenter__(self) -> Self:
         try:
-            await self._asking(self._admin.start())
+            await self._asking(self._start_admin())
             await self._asking(self._offsets.start())
         except BaseException:
             await self.__aexit__()
@@ -124,6 +125,7 @@ class Cluster:
                 f"Kafka lacks topics that Retainer may not create: {', '.join(missing)}. "
                 "Create them, or name yours under [kafka.topics]."
             )
+        await self._asking(self._wait_until_usable(list(wanted)))
 
     async def partitions(self, topics: Iterable[str]) -> list[Partition]:
         described = await self._asking(self._admin.describe_topics(list(topics)))
@@ -177,6 +179,24 @@ class Cluster:
     async def read_all(self, topics: list[str], since_ms: int = 0) -> AsyncIterator[list[Any]]:
         async for records in self.read(await self.offsets_since(topics, since_ms), until_end=True):
             yield records
+
+    async def _start_admin(self) -> None:
+        try:
+            await self._admin.start()
+        except errors.KafkaConnectionError:
+            # That error does not say why. A bare connection does: a password, a certificate.
+            options = client_options(self._kafka)
+            host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
+            (await create_conn(host, port, **options)).close()
+            raise
+
+    async def _wait_until_usable(self, topics: list[str]) -> None:
+        """Brokers learn of a new topic a moment after the controller has made it."""
+        while True:
+            with suppress(UnavailableError):
+                await self.partitions(topics)
+                return
+            await asyncio.sleep(0.05)
 
     def _new_reader(self) -> Any:
         return AIOKafkaConsumer(

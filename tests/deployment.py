@@ -1,0 +1,174 @@
+"""One deployment on real servers, with topics and keys of its own, driven as a user would."""
+
+import asyncio
+import datetime
+import json
+import os
+import secrets
+import subprocess
+import time
+from pathlib import Path
+
+import tomli_w
+
+from retainer.local.processes import Child, retainer_command
+from retainer.schemas.days import to_date, today
+from retainer.schemas.loading import merged, parse_settings
+from retainer.store.connection import Connection
+from retainer.store.profiles import all_profiles, read_profiles
+from retainer.store.state import read_state
+from retainer.stream.kafka import Cluster
+from retainer.stream.producer import Producer
+from retainer.stream.status import read_status
+
+YESTERDAY = today(datetime.UTC) - 1
+
+
+def call_event(subscriber, day=YESTERDAY, **totals):
+    return {"subscriber_id": subscriber, "date": str(to_date(day)), "out_calls": 1} | totals
+
+
+def wait_until(condition, timeout_s=90, explain=lambda: ""):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Timed out. {explain()}"
+        time.sleep(0.1)
+    return result
+
+
+def environment(**variables):
+    """For a child that may run a module of these tests."""
+    variables["PYTHONPATH"] = Path(__file__).parents[1]
+    return os.environ | {name: str(value) for name, value in variables.items()}
+
+
+def run_retainer(folder, *arguments, status=0):
+    command = [str(part) for part in retainer_command(*arguments)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=400)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+class Deployment:
+    def __init__(self, folder, kafka, redis, serving):
+        self.folder, self.children = folder, []
+        folder.mkdir(parents=True, exist_ok=True)
+        name = secrets.token_hex(4)
+        self.values = {
+            "kafka": {
+                "servers": kafka,
+                "group": name,
+                "topic_prefix": f"{name}.",
+                "partitions": 2,
+                "session_timeout_s": 4,
+            },
+            "redis": {"url": redis, "key_prefix": name},
+            "serving": {"address": serving},
+            "worker": {"grace_hours": 0, "close_every_s": 0.5},
+        }
+        self.configure()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for child in self.children:
+            child.kill()
+
+    def configure(self, **sections):
+        self.values = merged(self.values, sections)
+        self.settings = parse_settings(self.values)
+        (self.folder / "retainer.toml").write_text(tomli_w.dumps(self.values))
+
+    def run(self, *arguments, status=0):
+        return run_retainer(self.folder, *arguments, status=status)
+
+    def start(self, *arguments, command=None):
+        log = self.folder / f"{arguments[0]}-{len(self.children)}.log"
+        command = command or retainer_command(*arguments)
+        env = environment(RETAINER_CONFIG=self.folder / "retainer.toml")
+        self.children.append(Child(arguments[0], command, log, env))
+        return self.children[-1]
+
+    def start_worker(self):
+        worker = self.start("worker")
+        worker.wait_for_line('"event": "started"')
+        return worker
+
+    def topic(self, name):
+        return self.settings.kafka.topic(name)
+
+    def with_kafka(self, action):
+        async def run():
+            async with Cluster(self.settings) as cluster:
+                return await action(cluster)
+
+        return asyncio.run(run())
+
+    def with_redis(self, action):
+        async def run():
+            async with Connection(self.settings.redis) as redis:
+                return await action(redis)
+
+        return asyncio.run(run())
+
+    def produce(self, name, events):
+        """Dicts go as JSON, anything else as it is. Random keys scatter a subscriber's events."""
+        values = [json.dumps(e).encode() if isinstance(e, dict) else e for e in events]
+
+        async def send(cluster):
+            await cluster.ensure_topics()
+            async with Producer(self.settings.kafka) as producer:
+                await producer.deliver(self.topic(name), [(os.urandom(4), v) for v in values])
+
+        self.with_kafka(send)
+
+    def records(self, topic):
+        async def read(cluster):
+            return [record async for part in cluster.read_all([topic]) for record in part]
+
+        return self.with_kafka(read)
+
+    def messages(self, name):
+        return [json.loads(r.value) for r in self.records(self.topic(name)) if r.value]
+
+    def last_scores(self):
+        """What compaction would leave of the scores topic."""
+        last = {r.key.decode(): r.value for r in self.records(self.topic("scores"))}
+        return {name: json.loads(value) for name, value in last.items() if value}
+
+    def profiles(self, ids):
+        return self.with_redis(lambda redis: read_profiles(redis, ids))
+
+    def stored_ids(self):
+        async def read(redis):
+            return sorted({name async for page in all_profiles(redis) for name in page.ids})
+
+        return self.with_redis(read)
+
+    def calendar(self):
+        return self.with_redis(read_state).calendar
+
+    def status(self):
+        return asyncio.run(read_status(self.settings))
+
+    def drain(self, closed_through=None):
+        """Waits until every event is applied, everyone rescored and everything delivered."""
+
+        def is_drained():
+            closed = closed_through is None or closed_through == max(
+                feed.closed for feed in self.calendar()
+            )
+            status = self.status()
+            busy = status.sweeping or status.undelivered or status.unscored
+            return closed and status.lag == 0 and not busy and status
+
+        def explain():
+            return "\n".join(
+                [str(self.status()), *(c.output()[-3000:] for c in self.children[-4:])]
+            )
+
+        # Twice, as one status is read from three servers in turn.
+        wait_until(is_drained, explain=explain)
+        return wait_until(is_drained, explain=explain)

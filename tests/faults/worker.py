@@ -1,0 +1,64 @@
+"""A real worker that kills itself at a chosen step, or runs with a safeguard taken out.
+
+Usage: python -m tests.faults.worker FOLDER [SABOTAGE]. While FOLDER/kill-at.STEP exists, the first
+worker to finish that step takes the file, and dies by SIGKILL.
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from retainer.cli import main
+from retainer.scoring.scorer import Scorer
+from retainer.store import connection
+from retainer.stream import batch, publishing
+from retainer.stream.producer import Producer
+
+# Each step of a batch: what is wrapped, and whether a call of it has events in hand.
+STEPS = {
+    "read": (batch, "read_profiles", lambda redis, ids: ids),
+    "score": (Scorer, "assess", lambda *_, alerting: alerting),
+    "commit": (batch, "commit", lambda redis, update: update.alerts or update.dead_letters),
+    "deliver": (Producer, "deliver", lambda _, topic, messages: messages),
+    "clear": (publishing, "settle", lambda *_: True),
+}
+SAFEGUARDS = {
+    "outbox": "if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end",
+    "compare-and-set": "if #lost > 0 then return {'raced', lost} end",
+}
+
+
+def die_after(step, trigger):
+    owner, name, is_busy = STEPS[step]
+    original = getattr(owner, name)
+
+    async def wrapped(*args, **options):
+        busy = is_busy(*args, **options)
+        result = await original(*args, **options)
+        if busy and trigger.with_suffix(f".{step}").exists():
+            try:
+                trigger.with_suffix(f".{step}").unlink()
+            except FileNotFoundError:
+                return result  # another worker took it
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+def take_out(safeguard):
+    """By striking its line from the commit script."""
+    original, line = connection.script_source, SAFEGUARDS[safeguard]
+    assert line in original("commit")
+    connection.script_source = lambda name: original(name).replace(line, "")
+
+
+if __name__ == "__main__":
+    folder, *sabotage = sys.argv[1:]
+    for step in STEPS:
+        die_after(step, Path(folder) / "kill-at")
+    for safeguard in sabotage:
+        take_out(safeguard)
+    sys.argv[1:] = ["worker"]
+    main()

@@ -1,0 +1,155 @@
+"""What cannot be waited out stops the worker, loudly; and what is erased stays erased."""
+
+import json
+import signal
+import urllib.error
+import urllib.request
+
+import pytest
+import redis as redis_py
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+
+from retainer.local.processes import LOOPBACK, free_port
+from retainer.local.redis import LocalRedis
+from retainer.schemas.days import to_date
+from tests.deployment import YESTERDAY, call_event, wait_until
+
+
+@pytest.fixture
+def own_redis(deployment):
+    """Without the append-only file, so that a restart goes back to the last SAVE."""
+    server = LocalRedis(deployment.folder / "redis", free_port(), ["--appendonly", "no"])
+    server.wait()
+    deployment.configure(redis={"url": server.url})
+    with redis_py.Redis(LOOPBACK, server.port) as server.client:
+        yield server
+    server.kill()
+
+
+def history_of(deployment, *names):
+    folder = deployment.folder / "history"
+    folder.mkdir(exist_ok=True)
+    rows = "".join(f"{name},{to_date(YESTERDAY - 1)},2\n" for name in names)
+    (folder / "calls.csv").write_text("subscriber_id,date,out_calls\n" + rows)
+    return folder
+
+
+def assert_gives_up(worker, words):
+    assert worker.process.wait(60) == 1
+    assert words in worker.output()
+    assert "Traceback" not in worker.output()
+
+
+def test_an_emptied_redis_stops_the_worker_until_a_backfill(deployment, own_redis):
+    deployment.produce("calls", [call_event("a")])
+    worker = deployment.start_worker()
+    deployment.drain()
+    wait_until(lambda: deployment.with_kafka(lambda cluster: cluster.group_has_committed()))
+    scored = len(deployment.messages("scores"))
+
+    own_redis.client.flushall()
+    deployment.produce("calls", [call_event("a", out_calls=9)])
+    assert_gives_up(worker, "retainer backfill")
+    assert_gives_up(deployment.start("worker"), "retainer backfill")
+    assert "retainer backfill" in deployment.run("status", status=1).stdout
+    assert len(deployment.messages("scores")) == scored
+
+    deployment.run("backfill", history_of(deployment, "a"))
+    deployment.start_worker()
+    deployment.drain()
+    shown = json.loads(deployment.run("profile", "a", "--json").stdout)
+    assert shown["usage"]["calls"]["totals"]["out_calls"][-2:] == [2, 9]
+
+
+def test_offsets_lost_to_retention_stop_the_worker_until_a_backfill(deployment):
+    worker = deployment.start_worker()
+    deployment.drain()
+    wait_until(lambda: any(report.partitions for report in deployment.status().workers))
+    worker.stop()
+    deployment.produce("calls", [call_event(str(n)) for n in range(20)])
+    doomed = {TopicPartition(deployment.topic("calls"), 0): RecordsToDelete(before_offset=-1)}
+    deployment.with_kafka(lambda cluster: cluster._admin.delete_records(doomed))
+    assert_gives_up(deployment.start("worker"), "retention has deleted")
+
+    assert (
+        "1 partitions"
+        in deployment.run("backfill", history_of(deployment, "a"), "--skip-lost").stdout
+    )
+    deployment.produce("calls", [call_event("later")])
+    deployment.start_worker()
+    deployment.drain()
+    assert {"a", "later"} <= deployment.last_scores().keys()
+
+
+def test_a_redis_that_may_evict_is_refused(deployment, own_redis):
+    own_redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    assert_gives_up(deployment.start("worker"), "noeviction")
+    assert "noeviction" in deployment.run("backfill", history_of(deployment, "a"), status=1).stderr
+
+
+def test_a_profile_in_a_newer_format_is_left_alone(deployment, own_redis):
+    key, newer = f"{deployment.settings.redis.key_prefix}:{{0}}:p:a", b"\x02\x00" + bytes(50)
+    own_redis.client.set(key, newer)
+    deployment.produce("calls", [call_event("a")])
+    assert_gives_up(deployment.start("worker"), "Upgrade Retainer")
+    assert own_redis.client.get(key) == newer
+
+
+def test_a_waiting_worker_is_live_not_ready_and_stops_in_time(deployment, own_redis):
+    deployment.configure(worker={"stop_timeout_s": 4})
+    worker = deployment.start_worker()
+    [report] = wait_until(lambda: deployment.status().workers)
+
+    def probe(path):
+        try:
+            return urllib.request.urlopen(report.http + path).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    wait_until(lambda: probe("/ready") == 200)
+    own_redis.kill()
+    wait_until(lambda: probe("/ready") == 503)
+    assert probe("/live") == 200
+    worker.process.send_signal(signal.SIGTERM)
+    assert worker.process.wait(60) == 0
+
+
+def test_nothing_brings_an_erased_subscriber_back(deployment, own_redis):
+    events = [call_event("erased"), call_event("kept")]
+    deployment.produce("calls", events)
+    deployment.produce("subscribers", [{"subscriber_id": "erased", "gender": "a secret"}])
+    deployment.start_worker()
+    deployment.drain(closed_through=YESTERDAY)
+    own_redis.client.save()
+
+    def assert_forgotten():
+        deployment.drain()
+        assert deployment.last_scores().keys() == {"kept"}
+        assert deployment.profiles(["erased", "kept"]).holds_data().tolist() == [False, True]
+
+    deployment.run("erase", "erased")
+    assert_forgotten()
+    assert "erased" not in deployment.run("tail", "scores", "--from-start", "--until-end").stdout
+    assert "No subscriber" in deployment.run("profile", "erased", status=1).stderr
+
+    deployment.produce("calls", events)  # a replay
+    assert_forgotten()
+    own_redis.kill(), own_redis.start(), own_redis.wait()  # the snapshot from before
+    assert_forgotten()
+    deployment.run("backfill", history_of(deployment, "erased", "kept"))
+    assert_forgotten()
+
+    deployment.produce("calls", [call_event("erased", YESTERDAY + 2)])  # the number is reissued
+    deployment.drain()
+    fresh = json.loads(deployment.run("profile", "erased", "--json").stdout)
+    assert fresh["attributes"] == {}
+    assert fresh["usage"]["calls"]["totals"]["out_calls"] == [None] * 179 + [1]
+
+
+def test_a_backfill_into_a_new_redis_heeds_earlier_erasures(deployment, own_redis):
+    deployment.produce("calls", [])
+    deployment.run("erase", "erased")
+    own_redis.client.flushall()
+    deployment.run("backfill", history_of(deployment, "erased", "kept"))
+    assert deployment.profiles(["erased", "kept"]).holds_data().tolist() == [False, True]

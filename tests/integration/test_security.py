@@ -1,0 +1,182 @@
+"""An operator's own servers: encrypted, authenticated, and with no right to create topics."""
+
+from contextlib import closing
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    KafkaAdminClient,
+    ResourcePattern,
+    ResourceType,
+)
+
+from retainer.local.kafka import LocalKafka
+from retainer.local.processes import LOOPBACK, free_port
+from retainer.local.redis import LocalRedis
+from retainer.schemas.servers import Tls
+from retainer.serving.loaded import LoadedModels
+from retainer.serving.repository import ModelRepository
+from retainer.serving.server import Services, start_server
+from tests.deployment import Deployment, call_event
+
+SECRET = "correct-horse-battery"
+# What docs/operations.md tells an operator to grant.
+REDIS_RULES = "+@read +@write +@scripting +@connection +info +cluster|slots -flushall -flushdb"
+_LOGIN = "org.apache.kafka.common.security"
+_SCRAM = f"{_LOGIN}.scram.ScramLoginModule required;"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("certificates"), trustme.CA()
+    issued = authority.issue_cert(LOOPBACK, common_name="retainer")
+    blobs = {
+        "ca_file": authority.cert_pem,
+        "cert_file": issued.cert_chain_pems[0],
+        "key_file": issued.private_key_pem,
+        "stranger": trustme.CA().cert_pem,
+    }
+    for name, blob in blobs.items():
+        blob.write_to_path(folder / name)
+    key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None)
+    pkcs8 = key.private_bytes(  # the only form that Java reads
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    (folder / "keystore").write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
+    return {name: str(folder / name) for name in (*blobs, "keystore")}
+
+
+@pytest.fixture(scope="module")
+def mutual(files):
+    return {name: files[name] for name in ("ca_file", "cert_file", "key_file")}
+
+
+@pytest.fixture(scope="module")
+def secure_kafka(tmp_path_factory, files):
+    ports = {"TLS": free_port(), "MUTUAL": free_port(), "SASL": free_port()}
+    listeners = "{default}" + "".join(
+        f",{name}://{LOOPBACK}:{port}" for name, port in ports.items()
+    )
+    overrides = {
+        "listeners": listeners,
+        "advertised.listeners": listeners,
+        "listener.security.protocol.map": "{default},TLS:SSL,MUTUAL:SSL,SASL:SASL_SSL",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": files["keystore"],
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": files["ca_file"],
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.sasl.plain.sasl.jaas.config": (
+            f'{_LOGIN}.plain.PlainLoginModule required user_retainer="{SECRET}";'
+        ),
+        "listener.name.sasl.scram-sha-256.sasl.jaas.config": _SCRAM,
+        "listener.name.sasl.scram-sha-512.sasl.jaas.config": _SCRAM,
+        # The user `retainer` may do what it is granted, and nothing else.
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "ssl.principal.mapping.rules": "RULE:^.*$/retainer/",
+        "super.users": "User:ANONYMOUS",
+    }
+    users = [f"--add-scram=SCRAM-SHA-{n}=[name=retainer,password={SECRET}]" for n in (256, 512)]
+    server = LocalKafka(tmp_path_factory.mktemp("kafka"), free_port(), overrides, users)
+    server.listeners = {name: f"{LOOPBACK}:{port}" for name, port in ports.items()}
+    server.wait()
+    grant(server.address, "TOPIC", "READ", "WRITE")
+    grant(server.address, "GROUP", "READ")
+    yield server
+    server.kill()
+
+
+def grant(address, resource, *operations):
+    pattern = ResourcePattern(ResourceType[resource], "*")
+    acls = [
+        ACL("User:retainer", "*", ACLOperation[o], ACLPermissionType.ALLOW, pattern)
+        for o in operations
+    ]
+    with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
+        assert not admin.create_acls(acls)["failed"]
+
+
+@pytest.fixture(scope="module")
+def secure_redis(tmp_path_factory, files):
+    port = free_port()
+    options = ["--port", 0, "--tls-port", port, "--tls-ca-cert-file", files["ca_file"]]
+    options += ["--tls-cert-file", files["cert_file"], "--tls-key-file", files["key_file"]]
+    options += ["--user", "default", "off", "--user", "retainer", "on", f">{SECRET}", "~*"]
+    server = LocalRedis(tmp_path_factory.mktemp("redis"), port, options + REDIS_RULES.split())
+    server.wait()
+    yield f"rediss://retainer:{SECRET}@{LOOPBACK}:{port}"
+    server.kill()
+
+
+@pytest.fixture(scope="module")
+def secure_serving(models, mutual):
+    loaded = LoadedModels(ModelRepository(models))
+    loaded.sync()
+    server, port = start_server(Services(loaded), f"{LOOPBACK}:0", Tls(**mutual))
+    yield f"{LOOPBACK}:{port}"
+    server.stop(0)
+
+
+@pytest.fixture
+def secure(tmp_path, secure_kafka, secure_redis, secure_serving, mutual):
+    with Deployment(tmp_path, secure_kafka.address, secure_redis, secure_serving) as deployment:
+        deployment.configure(redis={"tls": mutual}, serving={"tls": mutual})
+        yield deployment
+
+
+def kafka_settings(server, listener, files, mechanism=None, password=SECRET):
+    names = ("ca_file", "cert_file", "key_file") if listener == "MUTUAL" else ("ca_file",)
+    settings = {"servers": server.listeners[listener], "tls": {name: files[name] for name in names}}
+    if mechanism:
+        settings["sasl"] = {"mechanism": mechanism, "username": "retainer", "password": password}
+    return settings
+
+
+@pytest.mark.parametrize(
+    ("listener", "mechanism"),
+    [
+        ("TLS", None),
+        ("MUTUAL", None),
+        ("SASL", "PLAIN"),
+        ("SASL", "SCRAM-SHA-256"),
+        ("SASL", "SCRAM-SHA-512"),
+    ],
+)
+def test_events_become_scores_and_no_secret_shows(secure, secure_kafka, files, listener, mechanism):
+    secure.produce("calls", [call_event("a")])  # as the administrator, who creates the topics
+    secure.configure(kafka=kafka_settings(secure_kafka, listener, files, mechanism))
+    worker = secure.start_worker()
+    status = secure.drain()
+    assert secure.last_scores().keys() == {"a"}
+    assert SECRET not in worker.output() + str(status)
+
+
+def test_a_wrong_password_is_named_and_not_shown(secure, secure_kafka, secure_redis, files):
+    secure.configure(
+        kafka=kafka_settings(secure_kafka, "SASL", files, "SCRAM-SHA-512", f"not-{SECRET}"),
+        redis={"url": secure_redis.replace(SECRET, f"not-{SECRET}")},
+    )
+    shown = secure.run("status", "--json", status=1).stdout
+    assert shown.count("refuses this user") == 2
+    assert SECRET not in shown
+
+
+def test_a_server_with_a_strangers_certificate_is_not_trusted(secure, secure_kafka, files):
+    distrusting = {"tls": {"ca_file": files["stranger"]}}
+    secure.configure(kafka=kafka_settings(secure_kafka, "TLS", files) | distrusting)
+    secure.configure(redis=distrusting, serving=distrusting)
+    problems = secure.status().problems
+    assert len(problems) == 3
+    assert all("certificate" in problem.lower() for problem in problems)
+
+
+@pytest.mark.parametrize("forbidden_by", ["settings", "broker"])
+def test_topics_that_it_may_not_create_are_named(secure, secure_kafka, files, forbidden_by):
+    restricted = kafka_settings(secure_kafka, "SASL", files, "PLAIN")
+    secure.configure(kafka=restricted if forbidden_by == "broker" else {"create_topics": False})
+    assert secure.topic("dead-letters") in secure.run("worker", status=1).stderr
