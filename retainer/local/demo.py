@@ -48,16 +48,19 @@ def run_demo(exit_after_s: float | None) -> None:
         open_stack(Path(scratch), Settings()) as stack,
     ):
         models = shutil.copytree(demo_models(console), Path(scratch) / "models")
-        console.print("Starting Kafka, Redis, the model server and a worker")
-        stack.start_servers(alone_with=_SETTINGS | {"serving": {"models": str(models)}})
+        console.print("Starting Kafka, Redis, the model server, a worker and the dashboard")
+        folders = {"serving": {"models": str(models)}, "dashboard": {"store": f"{scratch}/store"}}
+        stack.start_servers(alone_with=_SETTINGS | folders)
         settings, folder = stack.settings, Path(scratch) / "history"
         yesterday = today(settings.time_zone) - 1
         simulate(folder, _SUBSCRIBERS, seed=2, last_day=yesterday)
         with open_history([folder], settings) as history:
             stack.wait()
             stack.start_worker()
+            stack.start_dashboard()
             asyncio.run(backfill(history, settings, {}, last_day=yesterday - _LIVE_DAYS))
             console.print(f"Backfilled 180 days of {history.subscriber_count:,} subscribers")
+            stack.wait()
             asyncio.run(_show(stack, history, yesterday, exit_after_s))
 
 

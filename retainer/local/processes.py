@@ -99,9 +99,10 @@ def free_port() -> int:
             return port
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+def is_listening(port: int, host: str = LOOPBACK) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
 
 
 def _die_with_parent() -> Callable[[], object] | None:

@@ -1,4 +1,4 @@
-"""The whole system on one machine: whichever servers the settings do not name, and a worker."""
+"""The whole system on one machine: the servers that the settings do not name, and our services."""
 
 import asyncio
 import os
@@ -54,7 +54,8 @@ class Stack:
         self.settings = load_settings()
 
         if serving:
-            self._start_listener("serve", serving, "--port", serving)
+            child = self._start_service("serve", "--port", serving)
+            self._starting.append(lambda: child.wait_until(lambda: is_listening(serving)))
         if redis:
             self._starting.append(self._adopt(LocalRedis(self._folder / "redis", redis)).wait)
         if kafka:
@@ -62,6 +63,11 @@ class Stack:
 
     def start_worker(self) -> None:
         self._start_service("worker")
+
+    def start_dashboard(self) -> None:
+        child = self._start_service("dashboard")
+        host, port = self.settings.dashboard.host, self.settings.dashboard.port or 0
+        self._starting.append(lambda: child.wait_until(lambda: is_listening(port, host)))
 
     async def wait_for_worker(self) -> None:
         """Until a worker reads its partitions."""
@@ -82,10 +88,6 @@ class Stack:
     def check(self) -> None:
         for child in self._children:
             child.check()
-
-    def _start_listener(self, command: str, port: int, *arguments: object) -> None:
-        child = self._start_service(command, *arguments)
-        self._starting.append(lambda: child.wait_until(lambda: is_listening(port)))
 
     def _start_service(self, command: str, *arguments: object) -> Child:
         log = STATE_FOLDER / "logs" / f"{command}.log"

@@ -18,6 +18,8 @@ def run_up() -> None:
         with console.status("Starting"):
             stack.wait()
             stack.start_worker()
+            stack.start_dashboard()
+            stack.wait()
             asyncio.run(stack.wait_for_worker())
         print_addresses(console, stack)
         for problem in asyncio.run(read_status(stack.settings)).problems:
@@ -31,6 +33,7 @@ def run_up() -> None:
 def print_addresses(console: Console, stack: Stack) -> None:
     settings = stack.settings
     addresses = {
+        "Dashboard": settings.dashboard.url,
         "Kafka": settings.kafka.servers,
         "Redis": settings.redis.url and public_address(settings.redis.url.get_secret_value()),
         "Model server": settings.serving.address,
