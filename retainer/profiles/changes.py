@@ -1,5 +1,6 @@
 """Valid events as arrays, ready to merge. Kafka messages and history files both become these."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -87,3 +88,8 @@ class Changes:
             kept(self.sightings),
             kept(self.erasures),
         )
+
+    def split(self, subscribers: int) -> Iterator["Changes"]:
+        """In parts of that many subscribers, each with all of its events."""
+        parts = np.arange(len(self.ids)) // subscribers
+        return (self.only(parts == part) for part in np.unique(parts))

@@ -33,6 +33,7 @@ class Details(Struct, array_like=True, gc=False):
     alerts: dict[str, RuleState] = {}
     # (feed, day, field, timestamp in ms): older totals must not undo these corrections.
     corrections: list[tuple[int, int, int, int]] = []
+    summaries: bytes = b""  # a cache; see scoring.summaries
 
     def attribute(self, name: str) -> AttributeValue:
         dated = self.attributes.get(name)

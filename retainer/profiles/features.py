@@ -85,7 +85,12 @@ def attribute_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
 def build_features(
     profiles: Profiles, calendar: Calendar, attributes: Mapping[str, Attribute]
 ) -> Features:
-    usage = summarise(profiles, calendar)
+    return features_from(summarise(profiles, calendar), profiles, attributes)
+
+
+def features_from(
+    usage: UsageSummary, profiles: Profiles, attributes: Mapping[str, Attribute]
+) -> Features:
     as_of = usage.ends.max(axis=1)
     for row in np.flatnonzero(as_of == NO_DAY):  # a deployment without usage
         as_of[row] = last_described(profiles.details[row])

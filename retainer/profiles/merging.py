@@ -130,4 +130,5 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
         handset.first_seen = max(handset.first_seen, day + 1)
     details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
     details.corrections = [cell for cell in details.corrections if cell[1] > day]
+    details.summaries = b""
     return True

@@ -15,18 +15,24 @@ Outputs:
     PREDICT   probability [B], percentile [B]
     EXPLAIN   effects [B, len(Description.groups)]: how far the logit falls when that group of
               inputs is reset to typical. MLT-DAE adds filled [B, len(Description.numbers)].
+    RESUME    PREDICT with the sequences' summaries [B, Description.summary_width] as further
+              inputs and outputs, named by `summary_name`. A summary given as NaN is computed.
     DESCRIBE  description string [B], for the int32 input request [B]: a `Description` as JSON
 """
 
 import datetime
+import hashlib
+from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias
 
+import msgspec
 from msgspec import Struct
 
 ModelName: TypeAlias = Literal["churn", "upgrade"]
 MODELS: tuple[ModelName, ...] = ("churn", "upgrade")
 
 PREDICT = "serving_default"
+RESUME = "resume"
 EXPLAIN = "explain"
 DESCRIBE = "describe"
 
@@ -67,6 +73,7 @@ class Description(Struct):
     categories: list[ModelInput]
     groups: list[str]
     tensors: list[str] = []
+    summary_width: int = 0  # 0 if the version has no RESUME
     metrics: dict[str, float] = {}
     references: dict[str, Reference] = {}  # by input name, and "probability"
     preset: str = "default"
@@ -79,9 +86,19 @@ class Description(Struct):
         return bool(self.tensors) or any(column.kind == "derived" for column in self.numbers)
 
 
-class ServedVersion(Struct):
+class ServedVersion(Struct, dict=True):
     version: int
     description: Description
+
+    @cached_property
+    def identity(self) -> int:
+        """Tells trainings apart, even where a rebuilt repository uses a number again."""
+        described = msgspec.json.encode((self.version, self.description))
+        return int.from_bytes(hashlib.sha256(described).digest()[:8])
+
+
+def summary_name(feed: str) -> str:
+    return f"{feed}_summary"
 
 
 class Predictor(Protocol):

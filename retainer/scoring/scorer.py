@@ -12,13 +12,14 @@ from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.features import Features, build_features
 from retainer.profiles.inputs import model_inputs
-from retainer.schemas.contract import PREDICT, ModelName, Predictor, ServedVersion
+from retainer.schemas.contract import PREDICT, RESUME, ModelName, Predictor, ServedVersion
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.settings import Settings
 from retainer.scoring.deciding import Raised, decide
 from retainer.scoring.explaining import explain
 from retainer.scoring.scores import Prediction, record_scores
+from retainer.scoring.summaries import Summaries
 from retainer.scoring.versions import Versions, resolve_versions
 
 
@@ -48,7 +49,8 @@ class Scorer:
         versions = self.versions  # one version per model for the whole batch
         features = build_features(profiles, calendar, self._settings.attributes)
         live, shadow = await asyncio.gather(
-            self._predict_all(versions.live, features), self._predict_shadow(versions, features)
+            self._predict_all(versions.live, features, keeper=profiles),
+            self._predict_shadow(versions, features),
         )
         scored = np.logical_and.reduce([prediction.is_usable() for prediction in live.values()])
         record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
@@ -73,21 +75,30 @@ class Scorer:
         return assessment
 
     async def _predict_all(
-        self, versions: dict[ModelName, ServedVersion], features: Features
+        self, versions: dict[ModelName, ServedVersion], features: Features, keeper: Profiles | None
     ) -> dict[ModelName, Prediction]:
-        async def predict(model: ModelName, served: ServedVersion) -> Prediction:
-            inputs = model_inputs(features, served.description)
-            outputs = await self._predictor.call(model, served.version, PREDICT, inputs)
-            return Prediction(served.version, outputs["probability"], outputs["percentile"])
+        calls = (self._predict(served, features, keeper) for served in versions.values())
+        return dict(zip(versions, await asyncio.gather(*calls), strict=True))
 
-        predictions = await asyncio.gather(*(predict(*entry) for entry in versions.items()))
-        return dict(zip(versions, predictions, strict=True))
+    async def _predict(
+        self, served: ServedVersion, features: Features, keeper: Profiles | None
+    ) -> Prediction:
+        """`keeper` holds the summaries of earlier calls, and gets this one's."""
+        model, inputs = served.description.model, model_inputs(features, served.description)
+        if keeper and served.description.summary_width:
+            summaries = Summaries(keeper, served, inputs)
+            inputs |= summaries.as_inputs()
+            outputs = await self._predictor.call(model, served.version, RESUME, inputs)
+            summaries.keep(outputs)
+        else:
+            outputs = await self._predictor.call(model, served.version, PREDICT, inputs)
+        return Prediction(served.version, outputs["probability"], outputs["percentile"])
 
     async def _predict_shadow(
         self, versions: Versions, features: Features
     ) -> dict[ModelName, Prediction]:
         try:
-            return await self._predict_all(versions.shadow, features)
+            return await self._predict_all(versions.shadow, features, keeper=None)
         except UnavailableError:
             return {}  # a candidate must never hold up the live models
 

@@ -26,7 +26,7 @@ class Versions:
 
     def basis(self, calendar: Calendar) -> int:
         """A fingerprint of all that a score depends on besides its profile. Never 0."""
-        versions = sorted((model, served.version) for model, served in self.live.items())
+        versions = sorted((model, served.identity) for model, served in self.live.items())
         return zlib.crc32(repr((calendar, versions)).encode()) or 1
 
 

@@ -1,6 +1,7 @@
 """The order of one batch, on which the promise to lose nothing rests."""
 
-from dataclasses import dataclass, field
+import asyncio
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
@@ -21,6 +22,9 @@ from retainer.store.profiles import read_profiles
 from retainer.store.state import Spans, State, read_state
 from retainer.stream.metrics import Metrics
 from retainer.stream.publishing import Publisher
+
+PART_SUBSCRIBERS = 1024
+_LANES = 3  # one each for the worker's own arithmetic, the model server, and Redis and Kafka
 
 # History that is still arriving looks long gone until its recent part comes.
 _EXPIRY_RESPITE_DAYS = 7
@@ -44,6 +48,27 @@ class BatchRunner:
     metrics: Metrics
 
     async def run(self, work: Work) -> State:
+        """A large fetch goes in parts, so that one is scored while others are read and written."""
+        if len(work.changes.ids) <= PART_SUBSCRIBERS:
+            return await self._run_in_order(work)
+        # Parts check the offsets and leave them be. They move once every part is in.
+        unmoved = {partition: (start, start) for partition, (start, _) in work.spans.items()}
+        parts = work.changes.split(PART_SUBSCRIBERS)
+
+        async def lane() -> None:
+            for part in parts:
+                await self._run_in_order(
+                    replace(work, changes=part, dead_letters=[], spans=unmoved)
+                )
+
+        for failure in await asyncio.gather(
+            *(lane() for _ in range(_LANES)), return_exceptions=True
+        ):
+            if failure:
+                raise failure
+        return await self._run_in_order(replace(work, changes=Changes([])))
+
+    async def _run_in_order(self, work: Work) -> State:
         """Safe to interrupt anywhere and to run again, here or on another worker.
 
         Nothing leaves the process before the commit, which stores the profiles, what is owed to

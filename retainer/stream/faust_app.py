@@ -125,7 +125,7 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
             except Exception as error:
                 app.handler.fail(error)
                 await asyncio.Event().wait()  # until the app is stopped
-            fields = (*carrier, number, 0, 0, [], None, fetch, b"", 1, 1, carrier)
+            fields: Any = (*carrier, number, 0, 0, [], None, fetch, b"", 1, 1, carrier)
             yield carrier, Message(*fields, generation_id=generation)
             follows_on = await app.handled.get()
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
@@ -13,7 +15,8 @@ from retainer.schemas.servers import KafkaSettings
 from retainer.store.state import Partition
 from retainer.stream.kafka import client_options, kafka_errors
 
-MAX_RECORDS = 4096
+_MAX_RECORDS = 16_384
+_RECORDS_PER_TURN = 512
 _COMMIT_EVERY_S = 1
 
 
@@ -21,7 +24,7 @@ _COMMIT_EVERY_S = 1
 class Fetch:
     """Every assigned partition has a span, also if nothing came from it."""
 
-    records: list[list[Any]] = field(default_factory=list)  # a list per partition
+    records: list[list[Any]] = field(default_factory=list)  # each list is from one partition
     spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
     lag: dict[Partition, int] = field(default_factory=dict)
 
@@ -45,6 +48,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 1000),
             max_poll_interval_ms=2**31 - 1,  # waiting for Redis is no reason to leave the group
+            fetch_max_wait_ms=100,  # a wait on idle partitions holds up the busy ones' next fetch
             metadata_max_age_ms=30_000,  # so that added partitions are noticed
         )
 
@@ -79,23 +83,37 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             return None
         ends = self._positions()  # beyond the last record, where transaction markers follow it
         return Fetch(
-            list(fetched.values()),
+            fetched,
             {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends},
-            {
-                (tp.topic, tp.partition): max((self.consumer.last_stable_offset(tp) or 0) - end, 0)
-                for tp, end in ends.items()
-            },
+            {(tp.topic, tp.partition): self._lag(tp, end) for tp, end in ends.items()},
         )
 
-    async def _records(self, timeout_s: float) -> dict[Any, list[Any]]:
+    async def _records(self, timeout_s: float) -> list[list[Any]]:
+        """All that has arrived, up to a limit, so batches grow with the backlog.
+
+        Partitions take turns, so that none starves, and a subscriber's calls and data that were
+        sent together are mostly scored together.
+        """
+        take = partial(self.consumer.getmany, max_records=_RECORDS_PER_TURN)
+        fetched: list[list[Any]] = []
         # During a rebalance, getmany waits without end; the worker has chores to get back to.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s + 1):
-                fetched = await self.consumer.getmany(
-                    timeout_ms=timeout_s * 1000, max_records=MAX_RECORDS
-                )
-                return dict(fetched)
-        return {}
+                fetched += (await take(timeout_ms=timeout_s * 1000)).values()
+                turns = deque(self._partitions_with_more())
+                while turns and sum(map(len, fetched)) < _MAX_RECORDS:
+                    if more := await take(partition := turns.popleft()):
+                        fetched += more.values()
+                        turns.append(partition)
+        return fetched
+
+    def _partitions_with_more(self) -> list[Any]:
+        if self._positioned_for != self._assignments:
+            return []
+        return [tp for tp, position in self._positions().items() if self._lag(tp, position)]
+
+    def _lag(self, partition: Any, position: int) -> int:
+        return max(int(self.consumer.last_stable_offset(partition) or 0) - position, 0)
 
     def _positions(self) -> dict[Any, int]:
         assignment = self.consumer._subscription.subscription.assignment

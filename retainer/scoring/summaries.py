@@ -1,0 +1,51 @@
+"""Keeps what MRPM's two LSTMs made of each window, so that an event reruns only its own feed's.
+
+The LSTMs are nearly all of the arithmetic, and a calls event leaves the data window as it was.
+A summary is reused only for the same weights and the very same input.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.batch import Profiles
+from retainer.schemas.contract import STEPS, ServedVersion, Tensors, summary_name
+from retainer.schemas.events import FEEDS
+
+# Fixed, as keys are stored. An odd multiplier per 32-bit word of a sequence.
+_MULTIPLIERS = np.random.PCG64(0).random_raw(STEPS * 4) | np.uint64(1)
+
+
+class Summaries:
+    """The stored summaries of one batch, for one version."""
+
+    def __init__(self, profiles: Profiles, served: ServedVersion, inputs: Tensors) -> None:
+        self._profiles = profiles
+        self._feeds = [feed for feed in FEEDS if feed in inputs]
+        record = np.dtype([("key", "<u8"), ("summary", "<f4", served.description.summary_width)])
+        size = record.itemsize * len(self._feeds)
+        nothing = bytes(size)
+        stored = (details.summaries for details in profiles.details)
+        joined = bytearray().join([kept if len(kept) == size else nothing for kept in stored])
+        self._records = np.frombuffer(joined, record).reshape(len(profiles), len(self._feeds))
+
+        keys = np.stack([_keys(inputs[feed], served.identity) for feed in self._feeds], axis=1)
+        self._records["summary"][self._records["key"] != keys] = np.nan
+        self._records["key"] = keys
+
+    def as_inputs(self) -> Tensors:
+        """NaN asks the model to compute it."""
+        summaries = self._records["summary"]
+        return {summary_name(feed): summaries[:, n] for n, feed in enumerate(self._feeds)}
+
+    def keep(self, outputs: Tensors) -> None:
+        for n, feed in enumerate(self._feeds):
+            self._records["summary"][:, n] = outputs[summary_name(feed)]
+        rows = self._records.view(f"V{self._records[0].nbytes}").ravel().tolist()
+        for details, row in zip(self._profiles.details, rows, strict=True):
+            details.summaries = row
+
+
+def _keys(sequences: NDArray[np.float32], identity: int) -> NDArray[np.uint64]:
+    words = sequences.reshape(len(sequences), -1).view(np.uint32)
+    keys: NDArray[np.uint64] = words @ _MULTIPLIERS + np.uint64(identity)  # wraps round
+    return keys
