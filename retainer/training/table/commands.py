@@ -106,7 +106,7 @@ def _plan(
 ) -> tuple[Plan, str | None]:
     """And the name of the id column, as the file spells it."""
     apart = [roles.label, *([] if roles.id is None else [roles.id])]
-    table = read_table(path, settings, text_columns=[*apart, *roles.categories])
+    table = read_table(path, settings, text_columns={*apart, *roles.categories})
     own = find_columns(table, [*apart, *roles.ignored, *roles.categories], path)
     label, id_column = own[roles.label], None if roles.id is None else own[roles.id]
     if label == id_column:

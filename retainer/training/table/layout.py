@@ -70,6 +70,11 @@ def infer_layout(frame: pl.DataFrame, categories: Collection[str]) -> tuple[Layo
     """And a note on each column that is left out."""
     columns, notes = [], []
     for cells in frame:
+        if cells.name.startswith("^") and cells.name.endswith("$"):  # a pattern, to Polars
+            raise TableError(f"Rename the column {cells.name}: a name cannot be between ^ and $.")
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Object, pl.Time):
+            notes.append(f"{cells.name} is left out: it holds {cells.dtype}.")
+            continue
         kind = "category" if cells.name in categories else _kind(cells)
         if kind == "category":
             known = pl.DataFrame({"key": keys(cells), "text": cell_text(cells)})
@@ -101,18 +106,22 @@ def keys(cells: pl.Series) -> pl.Series:
 
 def with_fills(frame: pl.DataFrame, fills: pl.DataFrame) -> pl.DataFrame:
     """A column keeps its type where that can hold the fills."""
-    return frame.with_columns(
-        pl.coalesce(typed_like(fill, frame[fill.name]), fill.name) for fill in fills if fill.count()
-    )
+    pairs = ((fill, frame[fill.name]) for fill in fills if fill.count())
+    return frame.with_columns(pl.coalesce(typed_like(fill, cells), cells) for fill, cells in pairs)
 
 
 def typed_like(fill: pl.Series, cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Null or (cells.dtype.is_integer() and fill.dtype.is_float()):
+    widens = cells.dtype.is_integer() and fill.dtype.is_float() and _exact_as_floats(cells)
+    if cells.dtype == pl.Null or widens:
         return fill
     if cells.dtype == pl.Boolean and fill.dtype == pl.String:
         return fill.replace_strict({"true": True, "false": False}, default=None)
     typed = fill.cast(cells.dtype, strict=False)
     return typed if typed.count() == fill.count() else fill
+
+
+def _exact_as_floats(whole: pl.Series) -> bool:
+    return (whole.cast(pl.Float64).abs() < 2**53).all()
 
 
 def _kind(cells: pl.Series) -> Kind:
@@ -155,6 +164,6 @@ def _restored(numbers: NDArray[np.float32], column: Column) -> pl.Series:
         return values >= 0.5
     if column.kind == "date":
         return values.round().cast(pl.Int32).cast(pl.Date)
-    if column.whole and (values.abs() < 2**53).all():
+    if column.whole and _exact_as_floats(values):
         return values.round().cast(pl.Int64)
     return values.round_sig_figs(FILL_DIGITS)
