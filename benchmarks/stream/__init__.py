@@ -1,0 +1,1 @@
+"""Retainer beside a tuned peer and plain Faust: `make bench`."""

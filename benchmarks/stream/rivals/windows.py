@@ -1,0 +1,83 @@
+"""The windows' arithmetic in NumPy: whole batches at a time, and sums as matrix products."""
+
+import numpy as np
+
+from retainer.profiles.cells import ABSENT, TOTALS, ZERO, encode
+from retainer.profiles.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary
+from retainer.schemas.contract import STEPS
+from retainer.schemas.days import NO_DAY
+from retainer.schemas.days import WINDOW_DAYS as DAYS
+
+_TOTALS_OR_ZERO = np.nan_to_num(TOTALS)
+_ZERO = np.uint16(ZERO)
+_POSITIONS = np.arange(DAYS)
+_SPANS = np.stack([_POSITIONS >= DAYS - 7, _POSITIONS >= DAYS - 30, _POSITIONS < DAYS - 30], 1)
+_STEPS = _POSITIONS[:, None] // (DAYS // STEPS) == np.arange(STEPS)
+_SUMS = np.concatenate([_STEPS, _SPANS], axis=1).astype(np.float32)
+
+
+def merge_events(profiles, feed, rows, days, totals):
+    cells, newest = profiles.fixed["cells"][:, feed], profiles.fixed["newest"][:, feed]
+    ends = newest.copy()
+    np.maximum.at(ends, rows, days)
+    _shift_left(cells, ends - newest, ABSENT)
+    newest[:] = ends
+    np.maximum.at(cells, (rows, DAYS - 1 - (ends[rows] - days)), encode(totals))
+
+
+def summarise(profiles, calendar):
+    count = len(profiles)
+    closed = np.array([feed.closed for feed in calendar], np.int32)
+    ends = np.maximum(profiles.fixed["newest"], closed)
+    cells = profiles.fixed["cells"].copy()
+    _shift_left(cells.reshape(-1, DAYS, 4), (ends - profiles.fixed["newest"]).ravel(), ABSENT)
+
+    joined = np.array([details.day("joined") or NO_DAY for details in profiles.details], np.int32)
+    days = ends[:, :, None] + (_POSITIONS - DAYS + 1).astype(np.int32)
+    theirs = days >= joined[:, None, None]
+    zero = theirs & (days <= closed[:, None]) & (cells[..., 0] == ABSENT)
+    for feed, of_feed in enumerate(calendar):
+        zero[:, feed] &= (days[:, feed] >= of_feed.begins) & ~np.isin(
+            days[:, feed], of_feed.unhealthy
+        )
+
+    codes = np.ascontiguousarray(cells.transpose(0, 1, 3, 2))  # days last, for the reductions
+    codes *= theirs[:, :, None]
+    codes += (zero * _ZERO)[:, :, None]
+    known = codes >= _ZERO
+    values = _TOTALS_OR_ZERO.take(codes).reshape(-1, DAYS)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        averages = (values @ _SUMS) / (known.reshape(-1, DAYS).astype(np.float32) @ _SUMS)
+        # Codes order as totals do, and the two unknown ones wrap round to the top.
+        low = TOTALS[(codes - _ZERO).min(axis=3) + _ZERO].reshape(-1, 1)
+        spread = TOTALS[codes.max(axis=3)].reshape(-1, 1) - low
+        steps = (averages[:, :STEPS] - low) * np.where(spread > 0, 1 / spread, np.float32(0))
+
+        largest = codes.max(axis=2)
+        states = (largest > _ZERO).astype(np.int8) + (largest >= _ZERO) - 1
+        aligned = states.copy()
+        _shift_left(aligned.reshape(-1, DAYS), (ends.max(axis=1)[:, None] - ends).ravel(), UNKNOWN)
+        either = np.where(aligned.max(axis=1) == ACTIVE, np.int8(ACTIVE), aligned.min(axis=1))
+        states = np.concatenate([states, either[:, None]], axis=1)
+        active, spans = states == ACTIVE, _SUMS[:, STEPS:]
+        shares = (active.astype(np.float32) @ spans) / (
+            (states != UNKNOWN).astype(np.float32) @ spans
+        )
+    last_active = np.where(active.any(axis=2), DAYS - active[..., ::-1].argmax(axis=2), 0)
+    idle = ((states == SILENT) & (last_active[..., None] <= _POSITIONS)).sum(axis=2)
+    return UsageSummary(
+        ends,
+        steps.reshape(count, 2, 4, STEPS).transpose(1, 0, 3, 2),
+        averages[:, STEPS:].reshape(count, 2, 4, 3).transpose(0, 1, 3, 2),
+        shares,
+        np.where((last_active == 0) & (idle == 0), np.nan, idle).astype(np.float32),
+        either,
+    )
+
+
+def _shift_left(windows, by, filler):
+    by = np.minimum(by, DAYS)
+    for days in np.unique(by[by > 0]):
+        rows = np.flatnonzero(by == days)
+        windows[rows, : DAYS - days] = windows[rows, days:]
+        windows[rows, DAYS - days :] = filler
