@@ -123,7 +123,10 @@ def _silence(facts: Facts) -> Phrase:
         ("data", "data use", _DATA),
     )
     for use, words, topics in uses:
-        if (idle := facts.number(f"{use}.idle_days")) >= _NOTABLE_IDLE_DAYS:
+        idle = facts.number(f"{use}.idle_days")
+        # Someone who has never used data has not stopped using it.
+        used = any(facts.number(f"{use}.active_{span}") > 0 for span in ("30d", "before"))
+        if idle >= _NOTABLE_IDLE_DAYS and (used or use == "any"):
             return Phrase(f"no {words} for {_count(idle, 'day')}", topics)
     return _active_days(facts)
 
@@ -133,7 +136,9 @@ def _handset_age(facts: Facts) -> Phrase:
     if math.isnan(age):
         return _handset(facts)
     if math.isnan(interval):  # the first one on record may be older than the records
-        return Phrase(f"handset at least {_duration(age)} old", notable=age >= 60)
+        if age < 60:
+            return Phrase(_date("", "handset first seen", -int(age)), notable=False)
+        return Phrase(f"handset at least {_duration(age)} old")
     usually = f", usually replaced after {_duration(interval)}" if interval >= 30 else ""
     return Phrase(f"handset {_duration(age)} old{usually}")
 

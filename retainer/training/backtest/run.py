@@ -66,10 +66,7 @@ async def backtest(
         version, varied = live[rule.model].version, varied_threshold(rule)
         results.append(RuleResult(name, rule.model, version, varied, judge.events, rows))
     notes += [*_model_notes(live, period), *_history_notes(history, settings, live, share)]
-    if len(period) < days:
-        notes.append(f"The history leaves only {len(period)} of the {days} days to count.")
-    if few := [result.rule for result in results if result.events < _FEW_EVENTS]:
-        notes.append(f"With under {_FEW_EVENTS} events, the figures of {', '.join(few)} are rough.")
+    notes += _size_notes(settings, results, len(period), days)
     return Backtest(
         to_date(period.start),
         to_date(period[-1]),
@@ -142,6 +139,20 @@ def _model_notes(live: Live, period: range) -> Iterator[str]:
             )
     if simulated := [model for model, served in live.items() if served.description.simulated]:
         yield f"Trained on simulated subscribers: {', '.join(simulated)}."
+
+
+def _size_notes(
+    settings: Settings, results: list[RuleResult], days: int, wanted_days: int
+) -> Iterator[str]:
+    if days < wanted_days:
+        yield f"The history leaves only {days} of the {wanted_days} days to count."
+    if slow := [name for name, rule in settings.rules.items() if rule.cooldown_days > days]:
+        yield (
+            f"The period is shorter than the cooldown of {', '.join(slow)}. Repeat alerts come in "
+            "waves, so the long-run rate may differ."
+        )
+    if few := [result.rule for result in results if result.events < _FEW_EVENTS]:
+        yield f"With under {_FEW_EVENTS} events, the figures of {', '.join(few)} are rough."
 
 
 def _history_notes(history: History, settings: Settings, live: Live, share: float) -> Iterator[str]:
