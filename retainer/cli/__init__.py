@@ -12,15 +12,19 @@ from retainer.schemas.errors import RetainerError
 
 
 def main() -> None:
+    quiet_libraries()
+    try:
+        load_commands()(prog_name="retainer")
+    except (RetainerError, OSError) as error:  # the latter: a full disk, a read-only folder
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:  # the worker's image holds only a worker's packages
+        sys.exit(
+            f"Error: this command needs a full install of Retainer, and {error.name} is absent."
+        )
+
+
+def load_commands() -> typer.Typer:
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):  # those hold no commands, and are slow to import
             importlib.import_module(f"{__name__}.{module.name}")
-    quiet_libraries()
-    try:
-        app(prog_name="retainer")
-    except (
-        RetainerError,
-        OSError,
-    ) as error:  # OSError: a full disk, a folder that may not be written
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(1)
+    return app

@@ -64,7 +64,8 @@ def send(
                 with _progress("Sending", None) as advance:
                     sent = await sending.send(history, producer, settings, advance)
                 for source, count in sent.items():
-                    typer.echo(f"Sent {count:,} messages to {settings.kafka.topic(source)}.")
+                    noun = "message" if count == 1 else "messages"
+                    typer.echo(f"Sent {count:,} {noun} to {settings.kafka.topic(source)}.")
                 _report_too_old(history)
 
     settings = load_settings()
