@@ -43,15 +43,14 @@ def outcomes(
     """Show what the alerts achieved: realised precision, and uplift over the holdout."""
     import asyncio
 
-    import msgspec
-
+    from retainer.cli._reports import print_json
     from retainer.dashboard.outcomes import read_outcomes
     from retainer.schemas.loading import load_settings
 
     first_day = since.date() if since else datetime.date.min
     found = asyncio.run(read_outcomes(load_settings(), first_day))
     if as_json:
-        typer.echo(msgspec.json.format(msgspec.json.encode(found)))
+        print_json(found)
         return
     typer.echo("\n\n".join(map(_describe, found.rules)) or "No alert was sent or held out.")
     for warning in found.warnings:
@@ -74,7 +73,7 @@ def _describe(outcome: RuleOutcome) -> str:
             f"and {uplift.holdout_rate:.1%} of {uplift.holdout_subscribers:,} held out {event}"
         )
     elif not outcome.has_holdout:
-        lines["Uplift"] = "unknown without a holdout; set alerts.holdout_percent"
+        lines["Uplift"] = "unknown while nobody is held out (see alerts.holdout_percent)"
     title = f"{printable(outcome.rule)} ({outcome.model}, judged after {outcome.wait_days} days)"
     return "\n".join([typer.style(title, bold=True), *(f"  {k:<9}{v}" for k, v in lines.items())])
 

@@ -9,7 +9,6 @@ from fastapi.responses import StreamingResponse
 
 from retainer.dashboard.export import alerts_csv
 from retainer.dashboard.models import Models
-from retainer.dashboard.monitor import MAX_RISKIEST
 from retainer.dashboard.outcomes import report
 from retainer.dashboard.overview import Overview, read_overview
 from retainer.dashboard.requests import (
@@ -30,6 +29,8 @@ from retainer.schemas.errors import UnavailableError
 from retainer.schemas.outputs import Alert
 
 router = APIRouter(prefix="/api", generate_unique_id_function=lambda route: route.name)
+
+MAX_RISKIEST = 10_000
 
 
 class Riskiest(msgspec.Struct):
@@ -71,7 +72,8 @@ async def riskiest(
     limit: Annotated[int, Query(ge=1, le=MAX_RISKIEST)] = 100,
 ) -> Response:
     """The active lines with the highest scores. No opt-out, cap or holdout is applied here."""
-    return _json(Riskiest(model, monitor.riskiest(model, limit), monitor.recorder.behind))
+    ranking = monitor.standings().riskiest(model, limit)
+    return _json(Riskiest(model, ranking, monitor.recorder.behind))
 
 
 @router.get("/alerts", responses=_returns(AlertPage))

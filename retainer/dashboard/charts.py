@@ -13,7 +13,7 @@ from retainer.insights.scoreboard import BANDS
 from retainer.scoring.subscriber import Window
 
 WIDTH, HEIGHT = 1000, 100
-_LEAST_SPAN_S = 60
+_LEAST_SPAN_S = 5
 _RECENT_DAYS = 30
 
 
@@ -61,7 +61,10 @@ def bands(history: list[BandCounts], zone: datetime.tzinfo) -> Chart:
 
 
 def usage(window: Window, series: str) -> Chart:
-    """A bar a day. Unknown days are shaded, so that they cannot pass for days without use."""
+    """A bar a day. Unknown days are shaded, so that they cannot pass for days without use.
+
+    Heights are square roots: on a linear scale, one heavy day would flatten all the others.
+    """
     values = window.totals[series]
     top, step = max(filter(None, values), default=0), WIDTH / len(values)
     days = [window.first_day + datetime.timedelta(offset) for offset in range(len(values))]
@@ -71,11 +74,12 @@ def usage(window: Window, series: str) -> Chart:
             shapes["unknown"] += _bar(offset * step, step, 1)
         elif value:
             kind = "recent" if offset >= len(values) - _RECENT_DAYS else "earlier"
-            shapes[kind] += _bar(offset * step, step, value / top)
+            shapes[kind] += _bar(offset * step, step, math.sqrt(value / top))
     said = ("unknown" if value is None else wording.amount(value, series) for value in values)
     tips = [(i * step, f"{wording.day(days[i])}\n{text}") for i, text in enumerate(said)]
     x_labels = [f"{day.day} {day:%b}" for day in (days[0], days[len(days) // 2], days[-1])]
-    return Chart(shapes, tips, [wording.amount(top, series), "0"], x_labels)
+    y_labels = [wording.amount(top * share, series) if top else "" for share in (1, 0.25)]
+    return Chart(shapes, tips, [*y_labels, "0"], x_labels)
 
 
 def shares(bins: list[Bin]) -> Chart:

@@ -1,10 +1,10 @@
 """The served versions, how far their inputs have drifted, and how a candidate compares."""
 
 import asyncio
-import datetime
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retainer.dashboard.monitor import Monitor
 from retainer.insights.drift import SAMPLE, Drift, measure_drift
@@ -14,7 +14,7 @@ from retainer.profiles.features import build_features
 from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName, ServedVersion
 from retainer.schemas.errors import RetainerError
 from retainer.scoring.versions import resolve_versions
-from retainer.serving.repository import PREVIOUS_LABEL
+from retainer.serving.catalogue import VersionEntry, catalogue
 from retainer.store.profiles import read_profiles
 from retainer.store.state import read_state
 
@@ -22,19 +22,10 @@ _MOST_COMPARED = 100_000
 _SEED = 0  # the same sample each time, so that a figure moves only when the data does
 
 
-class Version(Struct):
-    version: int
-    role: str  # live, shadow, previous, or newest for one that is loaded and has no other
-    preset: str
-    trained_through: datetime.date | None
-    simulated: bool
-    metrics: dict[str, float]
-
-
 class ModelReport(Struct):
     model: ModelName
-    versions: list[Version]
-    shadow: ShadowComparison | None
+    versions: list[VersionEntry]
+    shadow: ShadowComparison | None = None
     drift: list[Drift] = []  # of the live version; empty with too few subscribers
 
 
@@ -49,11 +40,13 @@ async def read_models(monitor: Monitor) -> Models:
     report, attributes = Models(), monitor.settings.attributes
     try:
         versions = await resolve_versions(monitor.serving, attributes)
+        on_disk = await asyncio.to_thread(catalogue, monitor.settings)
         for model, live in versions.live.items():
             shadow = versions.shadow.get(model)
-            listed = await _versions(monitor, live, shadow)
-            compared = shadow and compare(monitor.board, model, live.version, shadow.version)
-            report.models.append(ModelReport(model, listed, compared))
+            entry = ModelReport(model, _versions(on_disk, live, shadow))
+            if shadow:
+                entry.shadow = compare(monitor.board, model, live.version, shadow.version)
+            report.models.append(entry)
 
         ids = monitor.board.sample_active(SAMPLE, np.random.default_rng(_SEED))
         calendar = (await read_state(monitor.redis)).calendar
@@ -83,20 +76,19 @@ def compare(board: Scoreboard, model: ModelName, live: int, shadow: int) -> Shad
     return compare_probabilities(model, live, shadow, one, other)
 
 
-async def _versions(
-    monitor: Monitor, live: ServedVersion, shadow: ServedVersion | None
-) -> list[Version]:
-    model = live.description.model
-    by_role = {
-        LIVE_LABEL: live,
-        SHADOW_LABEL: shadow,
-        PREVIOUS_LABEL: await monitor.serving.resolve(model, PREVIOUS_LABEL),
-        "newest": await monitor.serving.describe(model),
+def _versions(
+    on_disk: list[VersionEntry], live: ServedVersion, shadow: ServedVersion | None
+) -> list[VersionEntry]:
+    """The server has the last word on what is live. The repository may be elsewhere."""
+    model, served = live.description.model, {LIVE_LABEL: live, SHADOW_LABEL: shadow}
+    listed = {
+        entry.version: replace(entry, labels=[name for name in entry.labels if name not in served])
+        for entry in on_disk
+        if entry.model == model
     }
-    listed: dict[int, Version] = {}
-    for role, served in by_role.items():
-        if served and served.version not in listed:
-            about = served.description
+    for label, found in served.items():
+        if found:
+            about = found.description
             facts = about.preset, about.trained_through, about.simulated, about.metrics
-            listed[served.version] = Version(served.version, role, *facts)
+            listed[found.version] = VersionEntry(model, found.version, [label], None, *facts)
     return [listed[version] for version in sorted(listed, reverse=True)]

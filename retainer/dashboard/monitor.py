@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 
 import structlog
@@ -14,11 +13,11 @@ from filelock import FileLock, Timeout
 from retainer.dashboard.outcomes import judge
 from retainer.dashboard.recent import Recent
 from retainer.dashboard.recording import Recorder
+from retainer.dashboard.standings import Standings
 from retainer.insights.band_history import BandCounts, record_bands
 from retainer.insights.database import Database, open_database
 from retainer.insights.outcomes import Judged, summarise_judged
-from retainer.insights.scoreboard import Ranked, Scoreboard
-from retainer.schemas.contract import MODELS, ModelName
+from retainer.insights.scoreboard import Scoreboard
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
 from retainer.serving.client import ServingClient
@@ -29,22 +28,9 @@ from retainer.stream.status import read_status
 
 log = structlog.get_logger()
 
-MAX_RISKIEST = 10_000
 PULSES = 120
 _PULSE_EVERY_S = 2.5
-_RECOUNT_AFTER_S = 2
-_SAVE_EVERY_S = 60
-
-
-@dataclass
-class Standings:
-    """One pass over the board, shared by every request until the scores have moved on."""
-
-    revision: int
-    removals: int
-    counted_at: float
-    bands: dict[ModelName, dict[str, int]]
-    riskiest: dict[ModelName, list[Ranked]]  # filled when asked for
+_SAVE_EVERY_S, _SAVE_ERASURES_EVERY_S = 60, 10
 
 
 class Monitor:
@@ -58,6 +44,7 @@ class Monitor:
         self.recorder = Recorder(database, settings, self.board)
         self.status = Recent(partial(read_status, settings), fresh_s=2)
         self.pulses: deque[float] = deque(maxlen=PULSES)  # events a second, over all workers
+        self.simulated = False
         self.judged: Judged | None = None
         self.waiting_for: dict[str, str] = {}  # by chore
         self._standings: Standings | None = None
@@ -65,25 +52,15 @@ class Monitor:
         self._summed_up: tuple[int, ...] = ()
 
     def standings(self) -> Standings:
-        board, last = self.board, self._standings
-        if last and last.removals == board.removals:  # the erased must go at once
-            recent = time.monotonic() - last.counted_at < _RECOUNT_AFTER_S
-            if recent or last.revision == board.revision:
-                return last
-        bands = {model: board.band_counts(model) for model in MODELS}
-        self._standings = Standings(board.revision, board.removals, time.monotonic(), bands, {})
+        is_whole = self.recorder.behind == 0
+        if self._standings is None or not self._standings.is_current(is_whole):
+            self._standings = Standings(self.board, is_whole)
         return self._standings
-
-    def riskiest(self, model: ModelName, count: int) -> list[Ranked]:
-        known = self.standings().riskiest
-        if len(known.get(model, ())) < count:
-            known[model] = self.board.riskiest(model, count)
-        return known[model][:count]
 
     async def run(self) -> None:
         """Until it is cancelled. A fault that is no server's absence ends it."""
         chores = {self._record: 2, self._take_pulse: _PULSE_EVERY_S, self._note_bands: 5}
-        chores |= {self._judge: 60, self._sum_up: 3, self._save_now_and_then: 2}
+        chores |= {self._judge: 300, self._sum_up: 5, self._save_now_and_then: 2}
         async with asyncio.TaskGroup() as group:
             for chore, period_s in chores.items():
                 group.create_task(self._repeat(chore, period_s))
@@ -144,7 +121,8 @@ class Monitor:
 
     async def _save_now_and_then(self) -> None:
         has_erased = self.recorder.erasures_seen != self._saved[1]
-        if has_erased or time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+        period_s = _SAVE_ERASURES_EVERY_S if has_erased else _SAVE_EVERY_S
+        if time.monotonic() - self._saved_at > period_s:
             await self.save()
 
     def _summarise(self) -> Judged:

@@ -22,6 +22,7 @@ class RuleCounts(Struct):
 
 class Health(Struct):
     status: Status | None  # None until the servers have answered, or failed to
+    simulated: bool  # a live model was trained on simulated subscribers
     problems: list[str]
     records_behind: int | None  # while the dashboard itself catches up on the topics
 
@@ -30,7 +31,8 @@ class Overview(Struct):
     health: Health
     events_per_s: float | None
     latency_ms: float | None  # from event to score and alert, on the slowest worker
-    subscribers: int  # with a score; the bands count the active ones
+    subscribers: int  # with a score
+    active: int  # of those, neither closed nor long silent; the bands count these
     bands: dict[ModelName, list[BandCounts]]  # the last entry is now
     rules: list[RuleCounts]
 
@@ -40,7 +42,9 @@ async def read_health(monitor: Monitor) -> Health:
     # The status names a server that is away already, and in its own words.
     own = [] if status and not status.reachable else list(monitor.waiting_for.values())
     problems = dict.fromkeys([*(status.problems if status else []), *own])
-    return Health(status, list(problems), monitor.recorder.behind)
+    if status and status.models:  # the mark stays while the model server is away
+        monitor.simulated = status.simulated
+    return Health(status, monitor.simulated, list(problems), monitor.recorder.behind)
 
 
 async def read_overview(monitor: Monitor, span: Span) -> Overview:
@@ -52,6 +56,7 @@ async def read_overview(monitor: Monitor, span: Span) -> Overview:
         sum(worker.events_per_s for worker in workers) if workers else None,
         max((w.latency_ms for w in workers if w.latency_ms is not None), default=None),
         len(monitor.board),
+        max(sum(counts.values()) for counts in current.values()),
         {
             model: [*read_bands(monitor.database, model, span, now_s), BandCounts(now_s, counts)]
             for model in MODELS

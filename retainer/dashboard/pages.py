@@ -79,7 +79,7 @@ async def alerts(monitor: TheMonitor, query: Annotated[AlertPageQuery, Query()])
 
 @router.get("/subscribers")
 async def subscribers(monitor: TheMonitor) -> Response:
-    riskiest = {model: monitor.riskiest(model, _RISKIEST) for model in MODELS}
+    riskiest = {model: monitor.standings().riskiest(model, _RISKIEST) for model in MODELS}
     return await _page(monitor, "subscribers", riskiest=riskiest)
 
 

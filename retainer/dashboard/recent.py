@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
 _PATIENCE_S = 1  # a server that is away must not hold up a page
+_WORTHLESS_AFTER_S = 60
 
 
 class Recent(Generic[_T]):
@@ -20,7 +21,7 @@ class Recent(Generic[_T]):
         self._started_at = 0.0
 
     async def get(self) -> _T | None:
-        """None while the first fetch takes long. It waits only for a value that is far too old."""
+        """None while a fetch takes long and there is nothing recent to give instead."""
         now = time.monotonic()
         if self._task and self._task.done():
             finished, self._task = self._task, None
@@ -29,10 +30,7 @@ class Recent(Generic[_T]):
             self._task, self._started_at = asyncio.create_task(self._refresh()), now
         if self._task and now - self._fetched_at > 5 * self._fresh_s:
             await asyncio.wait([self._task], timeout=self._started_at + _PATIENCE_S - now)
-        return self._value
-
-    def expire(self) -> None:
-        self._fetched_at = -float("inf")
+        return self._value if time.monotonic() - self._fetched_at < _WORTHLESS_AFTER_S else None
 
     async def _refresh(self) -> None:
         self._value = await self._fetch()

@@ -38,6 +38,13 @@ def whole(value: float | None) -> str:
     return NOTHING if value is None else f"{value:,.0f}"
 
 
+def duration(ms: float | None) -> tuple[str, str]:
+    """The figure and its unit."""
+    if ms is None:
+        return NOTHING, ""
+    return (whole(ms), "ms") if ms < 1000 else (rounded(ms / 1000), "s")
+
+
 def rounded(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 

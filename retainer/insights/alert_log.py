@@ -69,13 +69,13 @@ def find_alerts(
 ) -> Found:
     """Newest first."""
     conditions: dict[str, tuple[Any, ...] | None] = {
-        "status = ?": wanted.status and (wanted.status,),
+        "status = ?": (wanted.status,) if wanted.status else None,
         "rule = ?": (wanted.rule,) if wanted.rule else None,
         "subscriber_id = ?": (wanted.subscriber_id,) if wanted.subscriber_id else None,
-        "raised_on >= ?": wanted.since and (to_day(wanted.since),),
+        "raised_on >= ?": (to_day(wanted.since),) if wanted.since else None,
         # One upper bound, as SQLite starts from only one.
         "(raised_on, raised_ms, seq) < (?, ?, ?)": before,
-        "raised_on <= ?": None if before else wanted.until and (to_day(wanted.until),),
+        "raised_on <= ?": (to_day(wanted.until),) if wanted.until and not before else None,
     }
     given = {condition: values for condition, values in conditions.items() if values}
     # SQLite would rather walk an index that spares it sorting one subscriber's few alerts.

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.policy import Subject, customer
+from retainer.alerts.policy import customer
 from retainer.insights.database import Database
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
@@ -14,6 +14,7 @@ from retainer.profiles.labels import POSITIVE, RETAINED, UNDECIDED, WAIT_DAYS, l
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import HORIZON_DAYS, NO_DAY, WINDOW_DAYS
 from retainer.schemas.settings import Settings
+from retainer.scoring.deciding import subject_of
 from retainer.store.profiles import PAGE
 
 ReadProfiles: TypeAlias = Callable[[list[str]], Awaitable[Profiles]]
@@ -77,7 +78,5 @@ def _outcomes(
 
 
 def _customers(profiles: Profiles, settings: Settings) -> list[str]:
-    return [
-        customer(settings.alerts, Subject(name, NO_DAY, details.attribute, None, None))
-        for name, details in zip(profiles.ids, profiles.details, strict=True)
-    ]
+    subjects = (subject_of(profiles, row, NO_DAY) for row in range(len(profiles)))
+    return [customer(settings.alerts, subject) for subject in subjects]
