@@ -106,8 +106,12 @@ def keys(cells: pl.Series) -> pl.Series:
 
 def with_fills(frame: pl.DataFrame, fills: pl.DataFrame) -> pl.DataFrame:
     """A column keeps its type where that can hold the fills."""
-    pairs = ((fill, frame[fill.name]) for fill in fills if fill.count())
-    return frame.with_columns(pl.coalesce(typed_like(fill, cells), cells) for fill, cells in pairs)
+    return frame.with_columns(_merged(fill, frame[fill.name]) for fill in fills if fill.count())
+
+
+def _merged(fill: pl.Series, cells: pl.Series) -> pl.Expr:
+    typed = typed_like(fill, cells)
+    return pl.coalesce(typed, cell_text(cells) if typed.dtype == pl.String else cells)
 
 
 def typed_like(fill: pl.Series, cells: pl.Series) -> pl.Series:
