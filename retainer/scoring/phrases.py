@@ -1,6 +1,7 @@
 """What there is to say about one group of a subscriber's inputs, in their own numbers."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,11 +10,14 @@ from retainer.profiles.details import MAX_HANDSETS, Details
 from retainer.profiles.features import Features
 from retainer.profiles.usage import ACTIVE, BEFORE, EITHER, MONTH, UNKNOWN, WEEK
 from retainer.schemas.attributes import JOINED
+from retainer.schemas.contract import Description
+from retainer.schemas.events import FEEDS, USAGE_FIELDS
 
 _NOTABLE_CHANGE = 0.15
 _NOTABLE_IDLE_DAYS = 3
 _LONG_IDLE_DAYS = 14  # from here on, every fall in the month's usage only restates the silence
 _HUGE_CHANGE = 9  # a percentage of next to nothing would mislead
+_UNUSUAL_SHARE = 0.65  # a level is high or low if it is beyond this share of subscribers
 _DAYS_PER_MONTH = 30.44
 _SPAN_DAYS = {WEEK: 7, MONTH: 30}
 
@@ -28,6 +32,7 @@ class Phrase(NamedTuple):
 
 @dataclass(frozen=True)
 class Facts:
+    description: Description
     features: Features
     row: int
     details: Details
@@ -60,43 +65,60 @@ class _Series(NamedTuple):
 
 
 def _usage(topics: frozenset[str], *choices: _Series) -> Callable[[Facts], Phrase]:
-    """The first of the series that has changed, or else the level of the first that is known."""
+    """A group's effect may come from a change or from the level, and the model does not say which.
+
+    For churn, a fall is told first and then a low level; for upgrade, a rise and then a high one.
+    """
 
     def describe(facts: Facts) -> Phrase:
         known = [(series, facts.means(series.feed, *series.fields)) for series in choices]
         known = [(series, means) for series, means in known if not math.isnan(means[MONTH])]
-        for series, means in known:
-            if text := _change(series, means, facts.idle_days):
-                return Phrase(text, topics)
         if not known:
             return Phrase(f"no record of {choices[0].subject} in 30 days", topics, False)
+        changes = [change for entry in known if (change := _change(*entry, facts.idle_days))]
+        upwards = facts.description.model == "upgrade"
+        if changes and changes[0][1] == upwards:
+            return Phrase(changes[0][0], topics)
         series, means = max(known, key=lambda entry: entry[1][MONTH] > 0)
-        if not means[MONTH]:
-            return Phrase(f"no {series.subject} in 30 days", topics, False)
-        return Phrase(f"{series.subject} at {series.amount(means[MONTH])} a day", topics, False)
+        level = f"at {series.amount(means[MONTH])} a day"
+        if means[MONTH] and _is_unusual(facts, series, upwards):
+            return Phrase(f"{series.subject} {'high' if upwards else 'low'} {level}", topics)
+        steady = f"{series.subject} {level}" if means[MONTH] else f"no {series.subject} in 30 days"
+        return Phrase(changes[0][0] if changes else steady, topics, False)
 
     return describe
 
 
-def _change(series: _Series, means: list[float], idle_days: float) -> str | None:
-    """The month against the 150 days before it, or the week where that says much more."""
+def _is_unusual(facts: Facts, series: _Series, upwards: bool) -> bool:
+    """Whether it is high, or else low, among the subscribers that the version was validated on."""
+    name = f"{USAGE_FIELDS[FEEDS[series.feed]][series.fields[-1]]}.mean_30d"
+    reference, value = facts.description.references.get(name), facts.number(name)
+    if reference is None or math.isnan(value):
+        return False
+    shares, at = reference.shares[:-1], bisect_right(reference.edges, value)
+    return sum(shares[:at] if upwards else shares[at + 1 :]) > _UNUSUAL_SHARE * sum(shares)
+
+
+def _change(series: _Series, means: list[float], idle_days: float) -> tuple[str, bool] | None:
+    """The month, or the week where that says much more, against the days before. True is up."""
     usual, subject = means[BEFORE], series.subject
     if not usual > 0:
-        started = usual == 0 and means[MONTH] > 0
-        return f"{subject} up from none to {series.amount(means[MONTH])} a day" if started else None
+        started = f"{subject} up from none to {series.amount(means[MONTH])} a day"
+        return (started, True) if usual == 0 and means[MONTH] > 0 else None
     week, month = (means[span] / usual - 1 for span in (WEEK, MONTH))
     # A week without any use is the silence's to report.
     by_week = abs(week) > max(1.5 * abs(month), 2 * _NOTABLE_CHANGE) and not idle_days >= 7
     span, change = (WEEK, week) if by_week else (MONTH, month)
     within = f"in {_SPAN_DAYS[span]} days"
     if means[span] == 0:
-        return f"no {subject} {within}"
+        return f"no {subject} {within}", False
     if change > _HUGE_CHANGE:
         before, now = series.amount(usual), series.amount(means[span])
-        return f"{subject} up from {before} to {now} a day {within}"
+        return f"{subject} up from {before} to {now} a day {within}", True
     if abs(change) < _NOTABLE_CHANGE:
         return None
-    return f"{subject} {'up' if change > 0 else 'down'} {abs(max(change, -0.99)):.0%} {within}"
+    direction = "up" if change > 0 else "down"
+    return f"{subject} {direction} {abs(max(change, -0.99)):.0%} {within}", change > 0
 
 
 def _active_days(facts: Facts) -> Phrase:
@@ -149,9 +171,10 @@ def _handset(facts: Facts) -> Phrase:
         return Phrase("no handset on record", notable=False)
     brand, model = handsets[0].brand, handsets[0].model
     name = model if model.casefold().startswith(brand.casefold()) else f"{brand} {model}"
-    at_least = "at least " if len(handsets) == MAX_HANDSETS else ""
-    after = f", after {at_least}{_count(len(handsets) - 1, 'earlier handset')}"
-    return Phrase(f"uses {name}{after if len(handsets) > 1 else ''}")
+    if len(handsets) == 1:
+        return Phrase(f"uses {name}")
+    or_more = " or more" if len(handsets) == MAX_HANDSETS else ""
+    return Phrase(f"has had {len(handsets)}{or_more} handsets, now {name}")
 
 
 def _attribute(facts: Facts, name: str) -> Phrase:

@@ -23,7 +23,7 @@ def reasons(
     details: Details,
 ) -> list[str]:
     """The groups of inputs that raised the score most, strongest first."""
-    facts = Facts(features, row, details)
+    facts = Facts(description, features, row, details)
     ranked = sorted(zip(np.nan_to_num(effects).tolist(), description.groups, strict=True))[::-1]
     raised_by = sum(effect for effect, _ in ranked if effect > 0)
     told: list[Phrase] = []

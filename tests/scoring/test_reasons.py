@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retainer.profiles.drift import reference_of
 from retainer.profiles.features import DERIVED_INPUTS, TENSOR_GROUPS, build_features
 from retainer.profiles.inputs import model_inputs
 from retainer.schemas.contract import LIVE_LABEL, MODELS, Description, ModelInput
@@ -29,12 +30,12 @@ def days(usual, recent=None, span=30):
     return [(TODAY - ago, cells) for ago, cells in enumerate(totals) if cells]
 
 
-def told(effects, unhealthy=(), **events):
+def told(effects, unhealthy=(), model="churn", references=None, **events):
     subscriber = profile(changes(**{"calls": days(USUAL, USUAL)} | events))
     features = build_features(subscriber, closed_through(TODAY, unhealthy), ATTRIBUTES)
     if not isinstance(effects, dict):
         effects = {group: 1 - place / 100 for place, group in enumerate(effects.split())}
-    description = Description("churn", 1, [], [], list(effects))
+    description = Description(model, 1, [], [], list(effects), references=references or {})
     weights = np.array(list(effects.values()), np.float32)
     return reasons(description, weights, features, 0, subscriber.details[0])
 
@@ -100,6 +101,24 @@ def test_data_use_is_both_directions_and_silence_names_its_feed():
     assert told("silence", data=days(USUAL_DATA, None, 12)) == ["no data use for 12 days"]
 
 
+@pytest.mark.parametrize(
+    ("model", "before", "now", "expected"),
+    [
+        ("churn", 180, 90, "outgoing calls down 50% in 30 days"),
+        ("upgrade", 180, 90, "outgoing calls high at 90 a day"),
+        ("upgrade", 45, 90, "outgoing calls up 100% in 30 days"),
+        ("churn", 1, 2, "outgoing calls low at 2 a day"),
+        ("churn", 5, 5, "outgoing calls low at 5 a day"),
+        ("churn", 90, 90, "outgoing calls at 90 a day"),
+        ("upgrade", 50, 50, "outgoing calls at 50 a day"),
+    ],
+)
+def test_a_heavy_user_is_not_offered_a_handset_because_usage_fell(model, before, now, expected):
+    references = {"out_calls.mean_30d": reference_of(np.arange(100, dtype=np.float32))}
+    calls = days((before, 9, 9, 9), (now, 9, 9, 9))
+    assert told("outgoing_calls", model=model, references=references, calls=calls) == [expected]
+
+
 def test_an_outage_is_not_told_as_a_fall():
     outage = {"calls": days(USUAL, None, 10), "unhealthy": range(TODAY - 9, TODAY + 1)}
     assert told("outgoing_calls", **outage) == ["outgoing calls at 10 a day"]
@@ -131,7 +150,7 @@ def test_handset_phrases():
     first, second = (TODAY - 1500, "Elm", "One"), (TODAY - 883, "Elm", "Elm Two")
     assert told("handset_age handset", handsets=[first, second]) == [
         "handset 29 months old, usually replaced after 20 months",
-        "uses Elm Two, after 1 earlier handset",
+        "has had 2 handsets, now Elm Two",
     ]
     assert told("handset_age", handsets=[second]) == ["handset at least 29 months old"]
     assert told("handset_age", handsets=[(TODAY, "Elm", "One")]) == ["handset first seen today"]
