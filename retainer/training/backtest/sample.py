@@ -64,10 +64,12 @@ def _customers(changes: Changes, limits: AlertPolicy) -> Iterator[str]:
 
 def _joined(first: Changes, second: Changes) -> Changes:
     shift = len(first.ids)
-    calls, data = (
-        Usage._make(map(np.concatenate, zip(one, two._replace(row=two.row + shift), strict=True)))
-        for one, two in zip(first.usage, second.usage, strict=True)
-    )
+
+    def stacked(one: Usage, two: Usage) -> Usage:
+        moved = two._replace(row=two.row + shift)
+        return Usage._make(np.concatenate([one[n], moved[n]]) for n in range(len(one)))
+
+    calls, data = map(stacked, first.usage, second.usage)
     return Changes(
         first.ids + second.ids,
         (calls, data),
