@@ -15,7 +15,10 @@ def main() -> None:
     quiet_libraries()
     try:
         load_commands()(prog_name="retainer")
-    except (RetainerError, OSError) as error:  # the latter: a full disk, a read-only folder
+    except RetainerError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)
+    except OSError as error:  # a full disk, a read-only folder
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:  # the worker's image holds only a worker's packages
         sys.exit(

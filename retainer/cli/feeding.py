@@ -53,6 +53,7 @@ def send(
     from retainer.history.report import print_report
     from retainer.schemas.loading import load_settings
     from retainer.stream import sending
+    from retainer.stream.erasure import read_erasures
     from retainer.stream.kafka import Cluster
     from retainer.stream.producer import Producer
 
@@ -61,6 +62,7 @@ def send(
             await cluster.ensure_topics()
             with open_history(paths, settings) as history:
                 print_report(history.report)
+                history.distrust_undated(await read_erasures(cluster, settings))
                 with _progress("Sending", None) as advance:
                     sent = await sending.send(history, producer, settings, advance)
                 for source, count in sent.items():

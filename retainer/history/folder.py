@@ -1,7 +1,7 @@
 """Reads a history folder, or any files, once; then serves it by subscriber or as messages."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,6 +48,13 @@ class History:
         self.filled: FilledCounts = intake.filled
         self.first_day = min((day for _, day in self.filled), default=None)
         self.last_day = max((day for _, day in self.filled), default=None)
+        self._trusted = pl.lit(True)
+
+    def distrust_undated(self, erased_ids: Iterable[str]) -> None:
+        """Leaves out their undated rows, unless usage dates those. They may predate the erasure."""
+        if self.last_day is None:
+            erased = self._ids.is_in(list(erased_ids)).arg_true().to_list()
+            self._trusted = pl.col("date").is_not_null() | ~pl.col(WHO).is_in(erased)
 
     def rows_before(self, source: Source, day: int) -> int:
         """Good rows of the files, before they are summed into days."""
@@ -88,7 +95,7 @@ class History:
         span = day.is_between(
             first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
         )
-        parts = (rows.filter(span) for rows in self._gathered.parts(source))
+        parts = (rows.filter(span, self._trusted) for rows in self._gathered.parts(source))
         for rows in _by_day(parts) if source in FEEDS else parts:
             for some in rows.iter_slices(_MESSAGE_ROWS):
                 named = some.select(self._ids.gather(some[WHO]), pl.exclude(WHO))
@@ -96,7 +103,9 @@ class History:
 
     def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
         rows = self._gathered.read(source, start, min(start + count, self.subscriber_count))
-        return None if rows is None else rows.with_columns((pl.col(WHO) - start).cast(pl.Int32))
+        if rows is None:
+            return None
+        return rows.filter(self._trusted).with_columns((pl.col(WHO) - start).cast(pl.Int32))
 
     def _undated_day(self) -> int:
         return today(self._settings.time_zone) if self.last_day is None else self.last_day

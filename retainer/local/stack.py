@@ -1,7 +1,6 @@
 """The whole system on one machine: the servers that the settings do not name, and our services."""
 
 import asyncio
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -9,14 +8,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
 from filelock import FileLock, Timeout
 
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port, is_listening, retainer_command
 from retainer.local.redis import LocalRedis
-from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import RUNNING_FILE, STATE_FOLDER, Running, load_settings, merged
+from retainer.schemas.errors import NeedsBackfillError, RetainerError
+from retainer.schemas.loading import STATE_FOLDER, Running, announced, load_settings, merged
 from retainer.schemas.settings import Settings
 from retainer.store.connection import Connection
 from retainer.store.workers import read_reports
@@ -25,7 +23,7 @@ _Child = TypeVar("_Child", bound=Child)
 
 
 class Stack:
-    """Children, and the commands that users run beside them, find the servers in RUNNING_FILE."""
+    """Its children find the servers as the commands that users run beside them do."""
 
     def __init__(self, folder: Path, cleanup: ExitStack, settings: Settings) -> None:
         self.settings = settings
@@ -48,9 +46,8 @@ class Stack:
             ours["redis"] = {"url": f"redis://{LOOPBACK}:{redis}", "cluster": False, "tls": None}
         if serving:
             ours["serving"] = {"address": f"{LOOPBACK}:{serving}", "tls": None}
-        running = Running(os.getpid(), merged(alone_with or {}, ours), alone_with is not None)
-        RUNNING_FILE.write_bytes(msgspec.json.encode(running))
-        self._cleanup.callback(RUNNING_FILE.unlink, missing_ok=True)
+        running = Running(merged(alone_with or {}, ours), alone=alone_with is not None)
+        self._cleanup.enter_context(announced(running))
         self.settings = load_settings()
 
         if serving:
@@ -62,7 +59,7 @@ class Stack:
             self._starting.append(self._adopt(LocalKafka(self._folder / "kafka", kafka)).wait)
 
     def start_worker(self) -> None:
-        self._start_service("worker")
+        self.worker = self._start_service("worker")
 
     def start_dashboard(self) -> None:
         child = self._start_service("dashboard")
@@ -88,6 +85,9 @@ class Stack:
     def check(self) -> None:
         for child in self._children:
             child.check()
+
+    def worker_needs_backfill(self) -> bool:
+        return self.worker.process.poll() == NeedsBackfillError.exit_status
 
     def _start_service(self, command: str, *arguments: object) -> Child:
         log = STATE_FOLDER / "logs" / f"{command}.log"

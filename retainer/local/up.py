@@ -6,6 +6,7 @@ import time
 from rich.console import Console
 
 from retainer.local.stack import Stack, open_stack
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.loading import STATE_FOLDER, load_settings
 from retainer.store.connection import public_address
 from retainer.stream.status import read_status
@@ -20,14 +21,29 @@ def run_up() -> None:
             stack.start_worker()
             stack.start_dashboard()
             stack.wait()
-            asyncio.run(stack.wait_for_worker())
         print_addresses(console, stack)
-        for problem in asyncio.run(read_status(stack.settings)).problems:
-            console.print(problem, style="yellow")
-        console.print("Retainer is up. Ctrl-C stops it.", style="bold")
         while True:
-            stack.check()
-            time.sleep(0.5)
+            try:
+                _keep_watch(console, stack)
+            except RetainerError:
+                if not stack.worker_needs_backfill():
+                    raise
+                # The servers stay up, or there would be nothing to backfill into.
+                console.print(stack.worker.output().splitlines()[-1], style="red")
+                console.print("The worker will start again once that is done.")
+                while asyncio.run(read_status(stack.settings)).needs_backfill:
+                    time.sleep(2)
+                stack.worker.start()
+
+
+def _keep_watch(console: Console, stack: Stack) -> None:
+    asyncio.run(stack.wait_for_worker())
+    for problem in asyncio.run(read_status(stack.settings)).problems:
+        console.print(problem, style="yellow")
+    console.print("Retainer is up. Ctrl-C stops it.", style="bold")
+    while True:
+        stack.check()
+        time.sleep(0.5)
 
 
 def print_addresses(console: Console, stack: Stack) -> None:

@@ -12,10 +12,19 @@ from numpy.typing import NDArray
 from retainer.profiles.batch import Profiles, last_described
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.details import Details
-from retainer.profiles.usage import ACTIVE, BEFORE, EITHER, MONTH, WEEK, UsageSummary, summarise
-from retainer.schemas.attributes import LEFT, Attribute, AttributeValue, category_key
+from retainer.profiles.usage import (
+    ACTIVE,
+    BEFORE,
+    EITHER,
+    MONTH,
+    UNKNOWN,
+    WEEK,
+    UsageSummary,
+    summarise,
+)
+from retainer.schemas.attributes import JOINED, LEFT, Attribute, AttributeValue, category_key
 from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
-from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.days import NO_DAY
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
 
 LONG_SILENT_DAYS = 30
@@ -66,8 +75,9 @@ TENSOR_GROUPS = {
 @dataclass
 class Features:
     as_of: NDArray[np.int32]
+    known_through: NDArray[np.int32]  # the last day known to be active or silent, if there is one
     active: NDArray[np.bool_]  # neither closed nor long silent
-    history_days: NDArray[np.int32]  # from the first day of use in the window to as_of
+    history_days: NDArray[np.int32]  # known days, from the first day of use in the window
     usage: UsageSummary
     numbers: dict[str, NDArray[np.float32]]  # derived inputs; number, date and flag attributes
     categories: dict[str, NDArray[np.object_]]
@@ -105,12 +115,17 @@ def features_from(
         else:
             numbers[attribute.name] = _number_column(values, attribute.kind, as_of)
 
-    left_in_days = _number_column(_column(profiles.details, LEFT), "date", as_of)
-    used = usage.activity == ACTIVE
+    left, joined = (
+        _number_column(_column(profiles.details, n), "date", as_of) for n in (LEFT, JOINED)
+    )
+    closed = (left <= 0) & ~(joined > left)  # unless they have come back since
+    known = usage.activity != UNKNOWN
+    since_first_use = np.maximum.accumulate(usage.activity == ACTIVE, axis=1)
     return Features(
         as_of=as_of,
-        active=~((left_in_days <= 0) | (usage.idle_days[:, EITHER] >= LONG_SILENT_DAYS)),
-        history_days=np.where(used.any(axis=1), WINDOW_DAYS - used.argmax(axis=1), 0),
+        known_through=as_of - known[:, ::-1].argmax(axis=1).astype(np.int32),
+        active=~(closed | (usage.idle_days[:, EITHER] >= LONG_SILENT_DAYS)),
+        history_days=(known & since_first_use).sum(axis=1, dtype=np.int32),
         usage=usage,
         numbers=numbers,
         categories=categories,

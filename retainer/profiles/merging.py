@@ -11,7 +11,7 @@ from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
 from retainer.profiles.cells import ABSENT
 from retainer.profiles.changes import AttributeUpdate, Changes, Usage
-from retainer.profiles.details import MAX_HANDSETS, Details, Handset
+from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset
 from retainer.profiles.window import Outcome, merge_usage
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.events import FEEDS
@@ -71,11 +71,21 @@ def _set_attributes(details: Details, update: AttributeUpdate) -> bool:
     changed = False
     for name, value in update.values.items():
         offered, stored = (update.day, update.timestamp_ms, value), details.attributes.get(name)
-        # Values decide a tie, or the order of arrival would.
-        if stored is None or (offered[:2], repr(value)) > (stored[:2], repr(stored[2])):
+        if stored is None or _replaces(offered, stored):
             details.attributes[name] = offered
             changed = True
     return changed
+
+
+def _replaces(offered: Dated, stored: Dated) -> bool:
+    if offered[:2] != stored[:2]:
+        return offered[:2] > stored[:2]
+    new, old = offered[2], stored[2]
+    if new is None or old is None:
+        return new is not None
+    # Another type means that the declaration has changed. Otherwise the values decide the tie,
+    # or the order of arrival would.
+    return type(new) is not type(old) or repr(new) > repr(old)
 
 
 def _add_sighting(details: Details, seen: Handset) -> bool:

@@ -40,10 +40,9 @@ def summarise(profiles: Profiles, calendar: Calendar) -> UsageSummary:
         np.empty((count, 3), np.float32),
         np.empty((count, WINDOW_DAYS), np.int8),
     )
-    fixed = profiles.fixed
-    _summarise(
-        fixed["cells"], fixed["newest"], _first_days(profiles), *_gaps(calendar), TOTALS, *summary
-    )
+    cells, newest = profiles.fixed["cells"], profiles.fixed["newest"]
+    begins = np.array([feed.begins for feed in calendar], np.int32)
+    _summarise(cells, newest, _first_days(profiles), begins, *_gaps(calendar), TOTALS, *summary)
     return summary
 
 
@@ -91,6 +90,7 @@ def _summarise(
     cells: NDArray[np.uint16],
     newest: NDArray[np.int32],
     first_days: NDArray[np.int32],
+    begins: NDArray[np.int32],
     closed: NDArray[np.int32],
     gaps: NDArray[np.float32],
     totals_by_code: NDArray[np.float32],
@@ -115,7 +115,7 @@ def _summarise(
                 )
             _classify(window, states[feed])
             idle_days[row, feed] = _count_activity(states[feed], active_share[row, feed])
-        _combine(states, ends[row], activity[row])
+        _combine(states, ends[row], begins, activity[row])
         idle_days[row, EITHER] = _count_activity(activity[row], active_share[row, EITHER])
 
 
@@ -189,18 +189,32 @@ def _classify(window: NDArray[np.float32], states: NDArray[np.int8]) -> None:
 
 
 @_kernel  # type: ignore[untyped-decorator]
-def _combine(states: NDArray[np.int8], ends: NDArray[np.int32], either: NDArray[np.int8]) -> None:
-    """A day is active if one feed says so, and silent if every feed in use says so."""
-    as_of = max(ends[0], ends[1])
-    either[:] = SILENT if as_of > NO_DAY else UNKNOWN
+def _combine(
+    states: NDArray[np.int8],
+    ends: NDArray[np.int32],
+    begins: NDArray[np.int32],
+    either: NDArray[np.int8],
+) -> None:
+    """A day is active if one feed says so, and silent if all do that this subscriber uses.
+
+    So a stray or a new feed, of which most days are unknown, does not hide anyone's silence.
+    """
+    used = (states[0].max() == ACTIVE, states[1].max() == ACTIVE)
+    as_of, unasked = max(ends[0], ends[1]), ACTIVE + 1
+    either[:] = unasked
     for feed in range(2):
-        if ends[feed] > NO_DAY:
-            behind = as_of - ends[feed]
-            for position in range(WINDOW_DAYS):
-                own = position + behind
-                state = states[feed, own] if own < WINDOW_DAYS else UNKNOWN
-                active = (state == ACTIVE) | (either[position] == ACTIVE)
-                either[position] = ACTIVE if active else min(state, either[position])
+        if not used[feed] and used[1 - feed]:
+            continue
+        behind = min(as_of - ends[feed], WINDOW_DAYS)
+        for position in range(WINDOW_DAYS):
+            own, day = position + behind, as_of - (WINDOW_DAYS - 1 - position)
+            state, other = states[feed, own] if own < WINDOW_DAYS else UNKNOWN, either[position]
+            if state == UNKNOWN and (day < begins[feed] or not used[feed]):
+                continue
+            either[position] = ACTIVE if state == ACTIVE or other == ACTIVE else min(state, other)
+    for position in range(WINDOW_DAYS):
+        if either[position] == unasked:
+            either[position] = UNKNOWN
 
 
 @_kernel  # type: ignore[untyped-decorator]

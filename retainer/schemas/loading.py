@@ -1,8 +1,11 @@
 """Reads settings from `retainer.toml` and the environment."""
 
 import difflib
+import fcntl
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +32,6 @@ class _Environment(BaseSettings, Settings):
 
 
 class Running(msgspec.Struct):
-    pid: int
     settings: dict[str, Any]
     alone: bool = False  # the demo must never send simulated data to the user's own servers
 
@@ -49,6 +51,19 @@ def load_settings() -> Settings:
     return parse_settings(merged(own, running.settings))
 
 
+@contextmanager
+def announced(running: Running) -> Iterator[None]:
+    """For that long, every command in this folder finds these settings."""
+    with RUNNING_FILE.open("wb") as file:
+        file.write(msgspec.json.encode(running))
+        file.flush()
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            RUNNING_FILE.unlink(missing_ok=True)
+
+
 def parse_settings(values: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
@@ -59,12 +74,13 @@ def parse_settings(values: dict[str, Any]) -> Settings:
 
 
 def _running() -> Running:
-    try:
-        running = msgspec.json.decode(RUNNING_FILE.read_bytes(), type=Running)
-        os.kill(running.pid, 0)  # sends nothing; the file outlives a process that was killed
-    except (OSError, msgspec.DecodeError):
-        return Running(0, {})
-    return running
+    """Its writer keeps the file locked, since the file outlives a process that is killed."""
+    with suppress(FileNotFoundError, NotADirectoryError), RUNNING_FILE.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return msgspec.json.decode(file.read(), type=Running)
+    return Running({})
 
 
 def _from_file(path: Path) -> dict[str, Any]:

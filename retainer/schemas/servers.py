@@ -1,5 +1,6 @@
 """Settings that say where Kafka, Redis and the model server are, and how to talk to them."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -15,6 +16,9 @@ Topic: TypeAlias = Literal[
 ]  # fmt: skip
 
 _HOST_PORT = r"[^\s,/]+:\d{1,5}"
+_REDIS_URL = re.compile(
+    r"rediss?://([^/?#\[\]]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\d*)?(\?[^@]*)?"
+)
 Addresses = Annotated[str, Field(pattern=rf"^{_HOST_PORT}(, *{_HOST_PORT})*$")]
 
 
@@ -70,9 +74,13 @@ class RedisSettings(Section):
 
     @field_validator("url")
     @classmethod
-    def _check_scheme(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
-            raise ValueError("must start with redis:// or rediss://")
+    def _check_url(cls, url: SecretStr | None) -> SecretStr | None:
+        # Strict, as a password with a bare / or # would pass for an address, and be shown as one.
+        if url is not None and not _REDIS_URL.fullmatch(url.get_secret_value()):
+            raise ValueError(
+                "write it as redis://user:password@host:port or rediss://..., with any of "
+                "/ ? # [ ] in the password percent-encoded"
+            )
         return url
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """All settings, as one validated object."""
 
 import keyword
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
@@ -13,7 +13,7 @@ from retainer.schemas.events import field_names
 from retainer.schemas.files import FileSettings
 from retainer.schemas.rules import DEFAULT_RULES, AlertPolicy, Rule, check_rules
 from retainer.schemas.section import Section
-from retainer.schemas.servers import KafkaSettings, RedisSettings, ServingSettings
+from retainer.schemas.servers import KafkaSettings, RedisSettings, ServingSettings, Topic
 from retainer.schemas.training import TrainingSettings
 
 RuleName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -56,6 +56,10 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
         check_rules(self.rules, self.alerts, self.attributes)
+        others = [self.kafka.topic(name) for name in get_args(Topic) if name != "alerts"]
+        topics = others + self.alert_topics
+        if shared := [topic for topic in topics if topics.count(topic) > 1]:
+            raise ValueError(f"kafka.topics: '{shared[0]}' cannot carry two kinds of message")
         for source, renamed in self.kafka.fields.items():
             ours = field_names(source, self.attributes)
             if unknown := renamed.keys() - ours:

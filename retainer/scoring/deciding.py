@@ -72,7 +72,7 @@ def find_due(
     today: int,
 ) -> list[Due]:
     """Also re-arms the rules of those whose score has fallen far enough."""
-    current = scored & (features.as_of >= today - settings.alerts.stale_after_days)
+    current = scored & (features.known_through >= today - settings.alerts.stale_after_days)
     due = []
     for name, rule in settings.rules.items():
         if not (served := versions.live.get(rule.model)):

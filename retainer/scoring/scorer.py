@@ -47,7 +47,12 @@ class Scorer:
     ) -> Assessment:
         """Writes scores and alert state into `profiles`. `now` is in the operator's zone."""
         versions = self.versions  # one version per model for the whole batch
+        reads_usage = any(served.description.reads_usage for served in versions.live.values())
         features = build_features(profiles, calendar, self._settings.attributes)
+        if not reads_usage:  # then a feed that has stopped makes no score older
+            features.as_of = features.known_through = np.maximum(
+                features.as_of, profiles.last_heard()
+            )
         live, shadow = await asyncio.gather(
             self._predict_all(versions.live, features, keeper=profiles),
             self._predict_shadow(versions, features),
@@ -59,9 +64,7 @@ class Scorer:
 
         assessment = Assessment(scored, features, shadow=shadow)
         # Until a first day has closed, no silence is known, and usage looks unlike any in training.
-        blind = all(feed.closed == NO_DAY for feed in calendar) and any(
-            served.description.reads_usage for served in versions.live.values()
-        )
+        blind = reads_usage and all(feed.closed == NO_DAY for feed in calendar)
         if alerting and not blind:
             assessment.raised = await decide(
                 profiles, features, scored, versions, self._settings, self._ledger, now

@@ -40,7 +40,7 @@ class Update:
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     spans: Spans = field(default_factory=dict)
-    by_worker: bool = False  # and so refused by a Redis that was emptied or restarted
+    servers: list[str] | None = None  # a worker's commit is for these Redis processes only
 
     @classmethod
     def of(cls, profiles: Profiles, merged: Merged) -> "Update":
@@ -103,18 +103,15 @@ async def merge_quietly(
     changes: Changes,
     calendar: Calendar,
     amend: Callable[[Update], Awaitable[None]] | None = None,
-) -> Counter[str]:
-    """Merges events in without scoring, beside any other writer. Returns what became of them."""
-    tally: Counter[str] = Counter()
+) -> None:
+    """Merges events in without scoring, beside any other writer."""
     while changes.ids:
         profiles = await read_profiles(redis, changes.ids)
         update = Update.of(profiles, merge(profiles, changes, calendar))
         if amend:
             await amend(update)
         lost = (await commit(redis, update)).lost
-        tally += update.merged.tally(~lost)
         changes = changes.only(lost) if lost.any() else Changes([])
-    return tally
 
 
 def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
@@ -131,12 +128,12 @@ def _owed(update: Update, rows: Rows, with_letters: bool) -> Owed:
 
 
 def _plan(update: Update, rows: Rows, entry: Entry, spans: Spans) -> bytes:
-    counts = update.merged.tally(rows) if update.by_worker else Counter()
+    counts = update.merged.tally(rows) if update.servers else Counter()
     counts.update(f"dead_letters.{letter.kind}" for letter in entry.owed.dead_letters)
     counts.update(f"{'withheld' if a.withheld else 'alerts'}.{a.rule}" for a in entry.owed.alerts)
     return msgspec.json.encode(
         {
-            "by_worker": update.by_worker,
+            "server": update.servers[entry.bucket] if update.servers else "",
             "now_ms": str(int(time.time() * 1000)),
             "spans": {offset_field(partition): span for partition, span in spans.items()},
             "filled": {filled_field(*cell): n for cell, n in update.merged.filled(rows).items()},

@@ -9,14 +9,15 @@ from typing import TypeAlias
 import msgspec
 
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar
-from retainer.schemas.errors import RetainerError
+from retainer.schemas.days import NO_DAY
+from retainer.schemas.errors import NeedsBackfillError, RetainerError
 from retainer.store.connection import Connection
 
 Partition: TypeAlias = tuple[str, int]  # topic and number
 Spans: TypeAlias = Mapping[Partition, tuple[int, int]]  # the offsets that a fetch went from and to
 
 
-class EmptiedError(RetainerError):
+class EmptiedError(NeedsBackfillError):
     def __init__(self) -> None:
         super().__init__(
             "Redis has lost this deployment's profiles, and scores from hollow windows would be "
@@ -66,10 +67,15 @@ class State:
         return msgspec.json.decode(stored, type=Calendar) if stored else EMPTY_CALENDAR
 
     @property
-    def just_backfilled(self) -> bool:
-        """Whether no day has closed since the last backfill."""
-        through = self.buckets[0].fields.get("backfilled_through")
-        return through is not None and int(through) >= max(feed.closed for feed in self.calendar)
+    def servers(self) -> list[str]:
+        return [bucket.server for bucket in self.buckets]
+
+    def just_backfilled(self, today: int) -> bool:
+        """Whether no day has closed since the last backfill; without usage, none has passed."""
+        fields, closed = self.buckets[0].fields, max(feed.closed for feed in self.calendar)
+        if closed == NO_DAY:
+            return today <= int(fields.get("backfilled_on", NO_DAY))
+        return closed <= int(fields.get("backfilled_through", NO_DAY))
 
     def offset(self, partition: Partition) -> int | None:
         """Every bucket has all the events before this offset."""
@@ -108,8 +114,13 @@ async def mark(redis: Connection, begins: int) -> None:
         await redis.call("hset", redis.key(bucket, "state"), "begins", begins)
 
 
-async def mark_backfilled(redis: Connection, begins: int, through: int) -> None:
-    await redis.call("hset", redis.key(0, "state"), "backfilled_through", through)
+async def mark_backfilling(redis: Connection, through: int, today: int) -> None:
+    """From now until a later day closes, sweeps raise no alerts."""
+    days = {"backfilled_through": through, "backfilled_on": today}
+    await redis.call("hset", redis.key(0, "state"), mapping=days)
+
+
+async def mark_backfilled(redis: Connection, begins: int) -> None:
     for bucket in redis.buckets:
         # So that workers apply the erasures again, and the sweep scores what was loaded.
         await redis.call("hdel", redis.key(bucket, "state"), "server")

@@ -1,17 +1,23 @@
 """Loads history straight into Redis, beside any live traffic."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from retainer.history.folder import History
 from retainer.profiles.calendar import newest_days
 from retainer.profiles.changes import Erased
 from retainer.schemas.days import NO_DAY, today
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.commit import merge_quietly
 from retainer.store.connection import Connection
-from retainer.store.state import mark_backfilled, move_offsets, read_state, refuse_eviction
+from retainer.store.state import (
+    mark_backfilled,
+    mark_backfilling,
+    move_offsets,
+    read_state,
+    refuse_eviction,
+)
 from retainer.stream.erasure import read_erasures
 from retainer.stream.kafka import Cluster, input_topics
 from retainer.stream.recovery import lost_offsets
@@ -26,28 +32,29 @@ async def backfill(
     erased: dict[str, int],
     on_progress: Callable[[int], None] = lambda _: None,
     last_day: int | None = None,
-) -> Counter[str]:
-    """Returns what became of the daily totals. If it is interrupted, run it again."""
-    tally: Counter[str] = Counter()
+) -> None:
+    """Loads the days through `last_day`, or all. If it is interrupted, run it again."""
     day = today(settings.time_zone)
     last_day = day + 1 if last_day is None else last_day
+    complete = [min(newest, last_day, day - 1) for newest in newest_days(history.filled)]
+    history.distrust_undated(erased)
     async with Connection(settings.redis) as redis:
         await refuse_eviction(redis)
-        calendar = (await read_state(redis)).calendar
+        before = await read_state(redis)
+        await mark_backfilling(redis, max(*complete, *(f.closed for f in before.calendar)), day)
         for chunk in history.chunks(_SUBSCRIBERS_PER_WRITE):
             changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
             changes.erasures += [
                 Erased(row, erased[name]) for row, name in enumerate(changes.ids) if name in erased
             ]
-            tally += await merge_quietly(redis, changes, calendar)
+            await merge_quietly(redis, changes, before.calendar)
             on_progress(len(changes.ids))
+        if (await read_state(redis)).servers != before.servers:
+            raise RetainerError("Redis restarted meanwhile. Run the backfill again.")
 
         # Only now: until the marker is there, no worker starts on a Redis that was emptied.
-        complete = [min(newest, last_day, day - 1) for newest in newest_days(history.filled)]
-        calendar = await update_calendar(redis, complete)
-        through = max(feed.closed for feed in calendar)
-        await mark_backfilled(redis, history.first_day or day, through)
-    return tally
+        await update_calendar(redis, complete)
+        await mark_backfilled(redis, history.first_day or day)
 
 
 async def erased_subscribers(settings: Settings) -> dict[str, int]:

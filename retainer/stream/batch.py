@@ -11,6 +11,7 @@ from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes
 from retainer.profiles.merging import merge
 from retainer.schemas.contract import ModelName
+from retainer.schemas.days import to_day
 from retainer.schemas.outputs import DeadLetter
 from retainer.schemas.settings import Settings
 from retainer.scoring.scorer import Scorer
@@ -19,7 +20,7 @@ from retainer.store.commit import Update, commit
 from retainer.store.connection import Connection
 from retainer.store.counts import utc_day
 from retainer.store.profiles import read_profiles
-from retainer.store.state import Spans, State, read_state
+from retainer.store.state import RestartedError, Spans, State, read_state
 from retainer.stream.metrics import Metrics
 from retainer.stream.publishing import Publisher
 
@@ -49,31 +50,34 @@ class BatchRunner:
 
     async def run(self, work: Work) -> State:
         """A large fetch goes in parts, so that one is scored while others are read and written."""
+        servers: list[str] = []
         if len(work.changes.ids) <= PART_SUBSCRIBERS:
-            return await self._run_in_order(work)
+            return await self._run_in_order(work, servers)
         # Parts check the offsets and leave them be. They move once every part is in.
         unmoved = {partition: (start, start) for partition, (start, _) in work.spans.items()}
-        parts = work.changes.split(PART_SUBSCRIBERS)
+        parts = (
+            replace(work, changes=changes, dead_letters=[], spans=unmoved)
+            for changes in work.changes.split(PART_SUBSCRIBERS)
+        )
 
         async def lane() -> None:
             for part in parts:
-                await self._run_in_order(
-                    replace(work, changes=part, dead_letters=[], spans=unmoved)
-                )
+                await self._run_in_order(part, servers)
 
-        for failure in await asyncio.gather(
-            *(lane() for _ in range(_LANES)), return_exceptions=True
-        ):
-            if failure:
-                raise failure
-        return await self._run_in_order(replace(work, changes=Changes([])))
+        lanes = (lane() for _ in range(_LANES))
+        for failure in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
+            raise failure
+        return await self._run_in_order(replace(work, changes=Changes([])), servers)
 
-    async def _run_in_order(self, work: Work) -> State:
+    async def _run_in_order(self, work: Work, servers: list[str]) -> State:
         """Safe to interrupt anywhere and to run again, here or on another worker.
 
         Nothing leaves the process before the commit, which stores the profiles, what is owed to
         Kafka and the offsets as one. Before it, a crash loses nothing, as the offsets have not
         moved. After it, the outbox holds all that is unsent, and any worker will send it.
+
+        `servers` notes the Redis processes of a fetch's first read. Others may have lost its
+        earlier commits, and must not get its offsets.
         """
         changes, timed = work.changes, self.metrics.timed
         while True:
@@ -82,6 +86,9 @@ class BatchRunner:
                 profiles = await read_profiles(self.redis, changes.ids)
                 state = await read_state(self.redis)
                 state.check(work.spans)
+                servers[:] = servers or state.servers
+                if servers != state.servers:
+                    raise RestartedError
             with timed("merge"):
                 update = Update.of(profiles, merge(profiles, changes, state.calendar))
                 _attach_progress(update, work, state)
@@ -112,9 +119,9 @@ class BatchRunner:
         stale = present & ~gone & (profiles.fixed["basis"] != self.scorer.versions.basis(calendar))
         if not (stale.any() and self.scorer.versions.live):
             return {}  # once a model is served, the sweep scores what has been merged meanwhile
-        # The sweep that follows a backfill only scores: history raises no alerts.
-        alerting = not (sweeping and state.just_backfilled)
         chosen, now = profiles.where(stale), datetime.now(self.settings.time_zone)
+        # The sweep that follows a backfill only scores: history raises no alerts.
+        alerting = not (sweeping and state.just_backfilled(to_day(now.date())))
         assessment = await self.scorer.assess(chosen, calendar, now, alerting=alerting)
         if chosen is not profiles:
             profiles.fixed[stale] = chosen.fixed
@@ -134,7 +141,7 @@ class BatchRunner:
 
 def _attach_progress(update: Update, work: Work, state: State) -> None:
     """The offsets and dead letters that Redis has not got yet."""
-    update.by_worker = True
+    update.servers = state.servers
     update.spans = {p: span for p, span in work.spans.items() if span[1] > (state.offset(p) or 0)}
     update.dead_letters = [
         letter

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from retainer.profiles.changes import Changes
+from retainer.schemas.errors import UnavailableError
 from retainer.store import sweep
 from retainer.store.profiles import unscored_ids
 from retainer.store.state import State
@@ -31,14 +32,25 @@ class Chores:
             closer.look: runner.settings.worker.close_every_s,
         }
         self._due_at = dict.fromkeys(self._periods, 0.0)
+        self._obstacles: dict[object, str] = {}
+
+    @property
+    def waiting_for(self) -> str | None:
+        """With no events to fail on, this is how a worker knows that a server is away."""
+        return next(iter(self._obstacles.values()), None)
 
     async def run_due(self) -> None:
+        """A chore that cannot be done now holds up no event. Its turn comes again."""
         for chore, period_s in self._periods.items():
             if time.monotonic() >= self._due_at[chore]:
                 try:
                     await chore()
-                finally:
-                    self._due_at[chore] = time.monotonic() + period_s
+                    self._obstacles.pop(chore, None)
+                except UnavailableError as error:
+                    if self._obstacles.get(chore) != str(error):
+                        log.warning("chore_postponed", cause=str(error))
+                    self._obstacles[chore] = str(error)
+                self._due_at[chore] = time.monotonic() + period_s
 
     async def sweep_a_page(self, state: State) -> bool:
         """Rescores the out-of-date among the next subscribers. False if there was no page."""

@@ -86,7 +86,8 @@ class _App(faust.App):  # type: ignore[misc]
 
 class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     def _create_consumer(self, loop: Any) -> Any:
-        self.reader = self._rebalance_listener = Reader(self.app.kafka)
+        self.reader = Reader(self.app.kafka)
+        self._rebalance_listener = None  # Faust has no state of ours to save or recover
         return self.reader.consumer
 
     async def on_start(self) -> None:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+import structlog
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.servers import KafkaSettings
 from retainer.store.state import Partition
 from retainer.stream.kafka import client_options, kafka_errors
+
+log = structlog.get_logger()
 
 _MAX_RECORDS = 16_384
 _RECORDS_PER_TURN = 512
@@ -29,13 +32,12 @@ class Fetch:
     lag: dict[Partition, int] = field(default_factory=dict)
 
 
-class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+class Reader:
     """Drives the aiokafka consumer, on Faust's consumer thread."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._assignments = 0
-        self._positioned_for: int | None = None
+        self._sought: Any = None
         self._committed_at = 0.0
         self._committing: asyncio.Task[None] | None = None
         session_ms = int(settings.session_timeout_s * 1000)
@@ -52,34 +54,29 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=30_000,  # so that added partitions are noticed
         )
 
-    async def on_partitions_revoked(self, revoked: Any) -> None:
-        self._assignments += 1
+    async def assignment(self) -> tuple[Any, list[Partition]]:
+        """aiokafka's own record of it, which is replaced at each rebalance; and the partitions."""
+        return self._assignment(), [tuple(tp) for tp in self.consumer.assignment()]
 
-    async def on_partitions_assigned(self, assigned: Any) -> None:
-        self._assignments += 1
-
-    async def assignment(self) -> tuple[int, list[Partition]]:
-        return self._assignments, [tuple(tp) for tp in self.consumer.assignment()]
-
-    async def seek(self, assignment: int, offsets: dict[Partition, int]) -> None:
-        self._positioned_for = None
-        if assignment == self._assignments and offsets.keys() == self.consumer.assignment():
-            for partition, offset in offsets.items():
-                self.consumer.seek(TopicPartition(*partition), offset)
-            self._positioned_for = assignment
+    async def seek(self, assignment: Any, offsets: dict[Partition, int]) -> None:
+        self._sought = assignment
+        for partition, offset in offsets.items() if self._is_positioned() else ():
+            self.consumer.seek(TopicPartition(*partition), offset)
 
     async def fetch(self, timeout_s: float) -> Fetch | None:
         """None if the consumer must be told where to read from first."""
-        if self._positioned_for != self._assignments:
+        if not self._is_positioned():
             return None
         starts = self._positions()
         self._commit_now_and_then(starts)
         try:
             with kafka_errors(self._settings):
                 fetched = await self._records(timeout_s)
-        except UnavailableError:  # an offset out of range too: `starting_offsets` will say so
-            self._positioned_for = None
-        if self._positioned_for != self._assignments:
+        except UnavailableError as error:  # an offset out of range too: the next seek will say so
+            if self._is_positioned():
+                log.warning("fetch_failed", cause=str(error))
+            self._sought = None
+        if not self._is_positioned():
             return None
         ends = self._positions()  # beyond the last record, where transaction markers follow it
         return Fetch(
@@ -108,16 +105,23 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         return fetched
 
     def _partitions_with_more(self) -> list[Any]:
-        if self._positioned_for != self._assignments:
+        if not self._is_positioned():
             return []
         return [tp for tp, position in self._positions().items() if self._lag(tp, position)]
 
     def _lag(self, partition: Any, position: int) -> int:
         return max(int(self.consumer.last_stable_offset(partition) or 0) - position, 0)
 
+    def _assignment(self) -> Any:
+        # Not a rebalance listener: getmany returns under a new assignment before one is called.
+        state = self.consumer._subscription
+        return None if state.reassignment_in_progress else state.subscription.assignment
+
+    def _is_positioned(self) -> bool:
+        return self._sought is not None and self._sought is self._assignment()
+
     def _positions(self) -> dict[Any, int]:
-        assignment = self.consumer._subscription.subscription.assignment
-        return {tp: assignment.state_value(tp).position for tp in self.consumer.assignment()}
+        return {tp: self._sought.state_value(tp).position for tp in self._sought.tps}
 
     def _commit_now_and_then(self, applied: dict[Any, int]) -> None:
         async def commit() -> None:

@@ -12,7 +12,7 @@ from retainer.alerts.state import RuleState
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.schemas.days import to_day, today
-from retainer.schemas.errors import RetainerError
+from retainer.schemas.errors import NeedsBackfillError
 from retainer.schemas.outputs import Alert
 from retainer.schemas.settings import Settings
 from retainer.store import state as stored
@@ -26,7 +26,7 @@ from retainer.stream.kafka import Cluster, Extent
 _CLOCK_MARGIN_MS = 600_000  # workers' clocks may differ by this much
 
 
-class LostEventsError(RetainerError):
+class LostEventsError(NeedsBackfillError):
     def __init__(self, partition: Partition, offset: int, extent: Extent) -> None:
         cause = "retention has deleted" if offset < extent.first else "Kafka has lost"
         super().__init__(

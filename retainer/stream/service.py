@@ -72,7 +72,7 @@ async def _run(settings: Settings) -> None:
             await asyncio.shield(worker.failure)
         except Exception as error:
             log.error("failed", cause=str(error))
-            _exit_after(settings.worker.stop_timeout_s, status=1)
+            _exit_after(settings.worker.stop_timeout_s, getattr(error, "exit_status", 1))
             raise
         finally:
             worker.failure.cancel()

@@ -12,7 +12,7 @@ from msgspec import Struct
 from retainer.profiles.calendar import newest_days
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import NO_DAY, to_date
-from retainer.schemas.errors import RetainerError
+from retainer.schemas.errors import NeedsBackfillError, RetainerError
 from retainer.schemas.events import FEEDS, Feed
 from retainer.schemas.settings import Settings
 from retainer.scoring.versions import Versions, resolve_versions
@@ -47,6 +47,7 @@ class Status(Struct):
     serving: str | None
     dashboard: str | None
     reachable: bool = True  # all three servers answered, and agree
+    needs_backfill: bool = False
     healthy: bool = False
     problems: list[str] = []
     lag: int | None = None  # records in the input topics that Redis has not got
@@ -84,6 +85,7 @@ async def _noting(status: Status, server: str, step: Awaitable[_T]) -> _T | None
         return await asyncio.wait_for(step, _PATIENCE_S)
     except RetainerError as error:
         status.problems.append(str(error))
+        status.needs_backfill |= isinstance(error, NeedsBackfillError)
     except TimeoutError:
         status.problems.append(f"{server} did not answer within {_PATIENCE_S} s.")
     status.reachable = False

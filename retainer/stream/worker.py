@@ -97,7 +97,6 @@ class Worker:
         return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms)
 
     async def _do_chores(self, state: State, caught_up: bool) -> None:
-        """A chore that cannot be done now holds up no event; its turn comes again."""
         self.patience_s = _IDLE_PATIENCE_S
         try:
             await self._chores.run_due()
@@ -106,7 +105,7 @@ class Worker:
         except RestartedError:
             pass  # the next batch recovers
         except UnavailableError as error:
-            log.warning("chore_postponed", cause=str(error))
+            log.warning("sweep_postponed", cause=str(error))
         await self._send_report()
 
     async def _patiently(self, step: Callable[[], Awaitable[_T]]) -> _T:
@@ -128,7 +127,7 @@ class Worker:
 
     def _note_progress(self, fetch: Fetch, work: Work, state: State) -> None:
         metrics = self._runner.metrics
-        self._health.turn()
+        self._health.turn(self._chores.waiting_for)
         self._report.partitions = len(fetch.spans)
         for records in fetch.records:
             metrics.events.labels(records[0].topic).inc(len(records))

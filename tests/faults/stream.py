@@ -14,7 +14,7 @@ from tests.deployment import YESTERDAY, call_event
 
 LIVE_DAYS = range(YESTERDAY - 2, YESTERDAY + 1)
 OLD_UNTIL = YESTERDAY - 120  # these days are left for the backfill that runs beside live traffic
-PLANTED_PER_SLICE = 3
+PLANTED_PER_SLICE = 2
 
 
 @dataclass
@@ -41,8 +41,10 @@ def build_stream(history, folder, slice_count):
             source: pl.concat(files.messages(source))
             for source in (*FEEDS, "subscribers", "handsets")
         }
-    faded = [
-        call_event(name, YESTERDAY - ago, out_calls=5) for name in planted for ago in range(20, 100)
+    faded = [  # on every fifth day each, or their going would look like an outage
+        call_event(name, YESTERDAY - ago, out_calls=5)
+        for number, name in enumerate(planted)
+        for ago in range(20 + number % 5, 170, 5)
     ]
     faded = pl.DataFrame(faded).with_columns(pl.col("date").str.to_date())
     rows["calls"] = pl.concat([rows["calls"], faded], how="diagonal_relaxed")

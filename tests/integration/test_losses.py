@@ -1,9 +1,11 @@
 """What cannot be waited out stops the worker, loudly; and what is erased stays erased."""
 
+import asyncio
 import json
 import signal
 import urllib.error
 import urllib.request
+from types import SimpleNamespace
 
 import pytest
 import redis as redis_py
@@ -13,6 +15,12 @@ from aiokafka.admin import RecordsToDelete
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
 from retainer.schemas.days import to_date
+from retainer.scoring.scorer import Scorer
+from retainer.store.state import RestartedError, mark, mark_recovered, read_state, start_offsets
+from retainer.stream.batch import PART_SUBSCRIBERS, BatchRunner, Work
+from retainer.stream.decoding import Decoder
+from retainer.stream.metrics import Metrics
+from tests.builders import record
 from tests.deployment import YESTERDAY, call_event, wait_until
 
 
@@ -36,7 +44,7 @@ def history_of(deployment, *names):
 
 
 def assert_gives_up(worker, words):
-    assert worker.process.wait(60) == 1
+    assert worker.process.wait(60) == (3 if words in ("retainer backfill", "retention") else 1)
     assert words in worker.output()
     assert "Traceback" not in worker.output()
 
@@ -70,7 +78,7 @@ def test_offsets_lost_to_retention_stop_the_worker_until_a_backfill(deployment):
     deployment.produce("calls", [call_event(str(n)) for n in range(20)])
     doomed = {TopicPartition(deployment.topic("calls"), 0): RecordsToDelete(before_offset=-1)}
     deployment.with_kafka(lambda cluster: cluster._admin.delete_records(doomed))
-    assert_gives_up(deployment.start("worker"), "retention has deleted")
+    assert_gives_up(deployment.start("worker"), "retention")
 
     assert (
         "1 partitions"
@@ -145,6 +153,50 @@ def test_nothing_brings_an_erased_subscriber_back(deployment, own_redis):
     fresh = json.loads(deployment.run("profile", "erased", "--json").stdout)
     assert fresh["attributes"] == {}
     assert fresh["usage"]["calls"]["totals"]["out_calls"] == [None] * 179 + [1]
+
+
+def test_an_undated_file_does_not_undo_an_erasure(deployment):
+    path = deployment.folder / "subscribers.csv"
+    path.write_text("subscriber_id,age\nerased,40\nkept,50\n")
+    deployment.produce("erasures", [{"subscriber_id": "erased", "date": str(to_date(YESTERDAY))}])
+    deployment.run("backfill", path)
+    assert deployment.profiles(["erased", "kept"]).holds_data().tolist() == [False, True]
+    deployment.run("send", path)
+    assert [event["subscriber_id"] for event in deployment.messages("subscribers")] == ["kept"]
+
+
+def test_a_restore_between_the_parts_of_a_fetch_loses_nothing(deployment, own_redis):
+    """Another worker has recovered by the time this one commits its offsets."""
+    settings, ids = deployment.settings, [str(n) for n in range(2 * PART_SUBSCRIBERS)]
+    partition = (deployment.topic("calls"), 0)
+    records = [record(partition[0], call_event(name)) for name in ids]
+    work = Work(
+        Decoder(settings).decode([records], YESTERDAY).changes, [], {partition: (0, len(ids))}
+    )
+
+    async def run(redis):
+        await mark(redis, YESTERDAY), await start_offsets(redis, {partition: 0})
+        await mark_recovered(redis, await read_state(redis))
+        own_redis.client.save()
+        parts_left = 2
+
+        async def drain(*_):
+            nonlocal parts_left
+            if (parts_left := parts_left - 1) == 0:
+                own_redis.kill(), own_redis.start(), own_redis.wait()
+                await asyncio.sleep(0.1)  # for the client to see that its connections are gone
+                await mark_recovered(redis, await read_state(redis))
+
+        publisher = SimpleNamespace(drain=drain)
+        runner = BatchRunner(redis, Scorer(None, None, settings), publisher, settings, Metrics())
+        with pytest.raises(RestartedError):
+            await runner.run(work)
+        assert (await read_state(redis)).offset(partition) == 0
+        await runner.run(work)
+        assert (await read_state(redis)).offset(partition) == len(ids)
+
+    deployment.with_redis(run)
+    assert deployment.stored_ids() == sorted(ids)
 
 
 def test_a_backfill_into_a_new_redis_heeds_earlier_erasures(deployment, own_redis):

@@ -98,8 +98,9 @@ def test_the_sweep_rescores_the_silent_once_across_workers_and_a_restart(deploym
 
     # A live event does not wait for the rest of the sweep.
     deployment.produce("calls", [call_event("newcomer")])
-    deployment.start("worker"), deployment.start("worker")
+    deployment.start_worker(), deployment.start_worker()  # the second joins during the sweep
     deployment.drain()
+    assert [child.process.poll() for child in deployment.children[-2:]] == [None, None]
     counts, scores = Counter(scored_for_yesterday()), deployment.last_scores()
     assert {counts[name] for name in silent} == {1}
     assert scores["newcomer"]["scored_at_ms"] < max(scores[name]["scored_at_ms"] for name in silent)

@@ -56,9 +56,14 @@ def test_up_keeps_its_state_and_starts_only_what_is_not_named(
     named = f'[kafka]\nservers = "{kafka.address}"\n[serving]\naddress = "{model_server}"\n'
     (tmp_path / "retainer.toml").write_text(named)
     (tmp_path / "calls.csv").write_text("subscriber_id,date,out_calls\n007,2024-05-01,3\n")
-    for run in ("first", "second"):
+    for run in ("first", "second", "emptied"):
+        if run == "emptied":
+            shutil.rmtree(tmp_path / ".retainer" / "redis")
         up = start(tmp_path, monkeypatch, "up")
         try:
+            if run == "emptied":
+                up.wait_for_line("The worker will start again")
+                run_retainer(tmp_path, "backfill", "calls.csv")
             up.wait_for_line("Retainer is up")
             names = {child.name() for child in psutil.Process(up.process.pid).children()}
             assert "redis-server" in names

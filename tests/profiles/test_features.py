@@ -65,6 +65,32 @@ def test_an_outage_is_not_silence():
     assert (during["any.idle_days"][0], during["out_calls.change_7d"][0]) == (0, 0)
 
 
+def test_a_stray_or_a_new_feed_hides_no_silence():
+    calls, every_other = closed_through(TODAY)[0], daily(TODAY - 179, TODAY - 11)[::2]
+    alone = features(changes(calls=every_other), (calls, FeedCalendar())).usage.activity
+    stray = features(changes(calls=every_other), (calls, FeedCalendar(TODAY - 50, TODAY - 50)))
+    assert (stray.usage.activity == alone).all()
+    assert stray.numbers["any.idle_days"][0] == 11
+    both = changes(calls=every_other, data=daily(TODAY, TODAY))
+    new = features(both, (calls, FeedCalendar(TODAY, TODAY - 3)))
+    assert (new.usage.activity[0, :-1] == alone[0, :-1]).all()
+
+
+def test_days_closed_without_their_records_make_nothing_more_recent():
+    missing = range(TODAY - 13, TODAY + 1)
+    found = features(changes(calls=daily(TODAY - 33, TODAY - 14)), closed_through(TODAY, missing))
+    assert (found.as_of[0], found.known_through[0], found.history_days[0]) == (
+        TODAY,
+        TODAY - 14,
+        20,
+    )
+
+
+def test_someone_who_has_come_back_is_active():
+    back = changes(calls=daily(TODAY, TODAY), attributes={"left": TODAY - 90, "joined": TODAY - 5})
+    assert features(back, closed_through(TODAY)).active[0]
+
+
 def test_days_before_joining_and_before_history_are_unknown():
     recent = daily(TODAY - 9, TODAY)
     joined = features(

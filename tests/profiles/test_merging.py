@@ -45,7 +45,7 @@ single_events = st.one_of(
         ),
         days,
         st.integers(0, 1),
-        st.sampled_from([None, 1.0, 2.0, "text"]),
+        st.sampled_from([None, 1.0, 2.0]),
     ),
     st.builds(
         lambda day, model: changes(handsets=[(day, "Acme", model)]),
@@ -92,6 +92,11 @@ def test_a_correction_lowers_its_fields_and_older_totals_do_not_undo_it():
         2,
         50,
     ]
+
+
+def test_the_same_file_read_under_a_new_type_replaces_the_old_values():
+    merged = profile(changes(attributes={"x": 3.0}), changes(attributes={"x": "3"}))
+    assert merged.details[0].attribute("x") == "3"
 
 
 def test_seeing_a_known_handset_again_is_no_replacement():

@@ -1,5 +1,3 @@
-import json
-import os
 import re
 import tomllib
 
@@ -7,7 +5,7 @@ import pytest
 
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.example import example_settings
-from retainer.schemas.loading import RUNNING_FILE, load_settings, parse_settings
+from retainer.schemas.loading import RUNNING_FILE, Running, announced, load_settings, parse_settings
 from retainer.schemas.settings import Settings
 
 
@@ -41,6 +39,9 @@ RULE = '[rules.r]\nmodel = "churn"\n'
         ('[kafka.fields.calls]\nin_calls = "out_calls"', "same name"),
         ('[kafka.sasl]\nmechanism = "PLAIN"\nusername = "u"\npassword = "hunter2"', "kafka.tls"),
         ('[redis]\nurl = "u:hunter2@host"', "redis.url"),
+        *((f'[redis]\nurl = "redis://:{c}hunter2@host:1"', "percent-encoded") for c in "/?#["),
+        ('[kafka]\ntopics = { calls = "usage", data = "usage" }', "two kinds of message"),
+        (RULE + "top_percent = 2\ntopic = 'retainer.withheld'", "two kinds of message"),
         (RULE, "rules.r: needs one of"),
         (RULE + "top_percnt = 2", "Did you mean top_percent?"),
         (RULE + "probability = 40", "rules.r.probability"),
@@ -91,11 +92,11 @@ def test_a_mistyped_variable_is_named(load, name):
 
 def test_what_a_killed_run_left_behind_is_ignored(load):
     RUNNING_FILE.parent.mkdir()
-    for pid, servers in ((os.getpid(), "up:1"), (2**22 + 1, None)):
-        RUNNING_FILE.write_text(
-            json.dumps({"pid": pid, "settings": {"kafka": {"servers": "up:1"}}})
-        )
-        assert load().kafka.servers == servers
+    with announced(Running({"kafka": {"servers": "up:1"}})):
+        assert load().kafka.servers == "up:1"
+        left_behind = RUNNING_FILE.read_bytes()
+    RUNNING_FILE.write_bytes(left_behind)
+    assert load().kafka.servers is None
 
 
 def test_the_example_file_states_the_defaults():

@@ -7,10 +7,10 @@ local state, filled, counts, counts_today, outbox, unscored = unpack(KEYS, 1, 6)
 local plan, entry, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
 local profiles = #KEYS - 6
 
-if plan.by_worker then
-  local marker, server = unpack(redis.call('HMGET', state, 'begins', 'server'))
-  if not marker then return {'emptied'} end
-  if server ~= string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') then
+local by_worker = plan.server ~= ''
+if by_worker then
+  if redis.call('HEXISTS', state, 'begins') == 0 then return {'emptied'} end
+  if plan.server ~= string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') then
     return {'restarted'}
   end
 end
@@ -45,5 +45,5 @@ end
 redis.call('EXPIRE', counts_today, 3 * 86400, 'NX')
 if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end
 for field, offset in pairs(offsets) do redis.call('HSET', state, field, offset) end
-if plan.by_worker then redis.call('HSET', state, 'alerts_known_ms', plan.now_ms) end
+if by_worker then redis.call('HSET', state, 'alerts_known_ms', plan.now_ms) end
 return {'written'}
