@@ -30,6 +30,9 @@ PAPER_METHODS = {
     "svm": paper.svm,
     "xgboost": paper.xgboost,
 }
+SWEEP = {
+    f"d{d}": partial(paper.paper_mrpm, width=d) for d in paper.WIDTHS if d != paper.PAPER.width
+}
 
 
 def results_folder(subscribers: int) -> Path:
@@ -61,11 +64,10 @@ def _cells(subscribers: int) -> Iterator[tuple[str, Callable[[], dict]]]:
             for seed in POPULATIONS:
                 name = f"{model}{method.__name__}_{seed}"
                 yield name, partial(method, subscribers, model, seed)
-    for fold in range(paper.FOLDS):
-        widths = set(paper.WIDTHS) - {paper.PAPER.width} if fold < SWEEP_FOLDS else ()
-        sweep = {f"d{d}": partial(paper.paper_mrpm, width=d) for d in sorted(widths)}
-        for name, method in (PAPER_METHODS | sweep).items():
-            yield f"paper_{name}_{fold}", partial(_paper_fold, subscribers, method, fold)
+    for methods, folds in ((PAPER_METHODS, paper.FOLDS), (SWEEP, SWEEP_FOLDS)):
+        for fold in range(folds):
+            for name, method in methods.items():
+                yield f"paper_{name}_{fold}", partial(_paper_fold, subscribers, method, fold)
 
 
 def _references(subscribers: int, seed: int) -> dict:

@@ -10,10 +10,10 @@ from scipy import stats
 
 from benchmarks.subscribers.paper import PAPER, WIDTHS
 from retainer.training.evaluation import PAPER_RECALL
+from retainer.training.findings import NETWORKS
 
 Runs = dict[int, dict]  # by seed or fold
 
-NETWORKS = {"churn": "MLT-DAE", "upgrade": "MRPM"}
 PAPER_ROWS = {  # with how far the paper's MRPM is ahead in precision
     "mrpm": ("MRPM", ""),
     "mrpm-U": ("MRPM-U, no attributes", "+16.3%"),
@@ -40,7 +40,7 @@ def print_tables(folder: Path) -> None:
 def _goal(model: str, results: dict[str, Runs]) -> Iterator[str]:
     facts = {seed: cell[model] for seed, cell in results.get("population", {}).items()}
     network, trees = (results.get(f"{model}_{m}", {}) for m in ("default_network", "lightgbm"))
-    if not (facts and network and trees):
+    if not (facts and network.keys() & trees.keys()):
         return
     truth, *rules = (
         (name, {seed: fact["methods"][name] for seed, fact in facts.items()})
@@ -113,8 +113,8 @@ def _mean(runs: Runs, metric: str) -> float:
 
 def _interval(runs: Runs, metric: str, form: str) -> str:
     values = [run[metric] for run in runs.values()]
-    if len(values) < 2:
-        return " ".join(f"{value:{form}}" for value in values)
+    if len(values) < 3:  # too few for an interval
+        return f"{np.mean(values):{form}}"
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     return f"{np.mean(values):{form}} ± {half:{form.lstrip('+')}}"
 

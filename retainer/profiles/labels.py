@@ -12,7 +12,7 @@ from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.features import LONG_SILENT_DAYS
 from retainer.profiles.usage import ACTIVE, SILENT, UNKNOWN, summarise
-from retainer.schemas.attributes import LEFT
+from retainer.schemas.attributes import JOINED, LEFT
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import HORIZON_DAYS, WINDOW_DAYS
 from retainer.schemas.training import ChurnLabel
@@ -62,7 +62,9 @@ def churn_labels(later: Profiles, calendar: Calendar, day: ArrayLike, rule: Chur
         return labels
     confirmed, open_ended = _silences(after)
     labels[open_ended] = UNDECIDED
-    labels[confirmed | (_left_days(later) <= days + HORIZON_DAYS)] = LOST
+    left, joined = _days_of(later, LEFT), _days_of(later, JOINED)
+    came_back = (left < joined) & (joined <= days)  # so that `left` is of an earlier stay
+    labels[confirmed | (left <= days + HORIZON_DAYS) & ~came_back] = LOST
     return labels
 
 
@@ -99,5 +101,5 @@ def _silences(after: NDArray[np.int8]) -> tuple[NDArray[np.bool_], NDArray[np.bo
     return confirmed, unseen
 
 
-def _left_days(later: Profiles) -> NDArray[np.float64]:
-    return np.array([details.day(LEFT) for details in later.details], float)  # None becomes NaN
+def _days_of(later: Profiles, name: str) -> NDArray[np.float64]:
+    return np.array([details.day(name) for details in later.details], float)  # None becomes NaN

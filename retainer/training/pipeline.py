@@ -105,14 +105,20 @@ def _draw_samples(
     samples = {}
     for model in settings.training.models:
         try:
-            if model == "upgrade" and not history.rows_by_day("handsets"):
-                raise UntrainableError("the history has no handsets")
-            samples[model] = plan_samples(model, first_day, last_day, settings)
+            end = min(last_day, _last_sighting(history)) if model == "upgrade" else last_day
+            samples[model] = plan_samples(model, first_day, end, settings)
         except UntrainableError as error:
             skipped[model] = str(error)
     if wanted := [sample for pair in samples.values() for sample in pair]:
         fill_samples(wanted, _chunks(history, first_day, progress), history.filled, settings, seed)
     return samples
+
+
+def _last_sighting(history: History) -> int:
+    """After it, no replacement is on record, which is not to say that none happened."""
+    if days := history.rows_by_day("handsets"):
+        return max(days)
+    raise UntrainableError("the history has no handsets")
 
 
 def _chunks(history: History, first_day: int, progress: Progress) -> Iterator[Changes]:

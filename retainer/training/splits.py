@@ -57,10 +57,11 @@ def plan_samples(
     validation = last_day - wait
     days = range(validation - wait, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
     if not days:
+        records = "usage and handsets" if model == "upgrade" else "usage"
         raise UntrainableError(
-            f"it needs {LEAST_WINDOW_DAYS + 2 * wait} days of usage ({LEAST_WINDOW_DAYS} to look "
-            f"back on, {wait} to see what happened, {wait} more to validate), and the history has "
-            f"{last_day - first_day + 1}, from {to_date(first_day)} to {to_date(last_day)}"
+            f"it needs {LEAST_WINDOW_DAYS + 2 * wait} days of {records} ({LEAST_WINDOW_DAYS} to "
+            f"look back on, {wait} to see what happened, {wait} more to validate), and the history "
+            f"has {max(last_day - first_day + 1, 0)}, up to {to_date(last_day)}"
         )
     offered, limit = offered_inputs(model, settings.attributes), settings.training.max_examples
     validation_limit = int(limit * VALIDATION_SHARE)

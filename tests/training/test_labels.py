@@ -29,12 +29,12 @@ DAY = 20_000
 SILENCE, RATIO = ChurnLabel(), ChurnLabel(rule="ratio")
 
 
-def label_of(future, rule=SILENCE, left=None):
+def label_of(future, rule=SILENCE, **dates):
     """Active every day until DAY. Then a letter a day: Active, silent (.) or unknown (?)."""
     active = [*range(-100, 1), *(i for i, state in enumerate(future, 1) if state == "A")]
     days = DAY + np.array(active, np.int32)
     calls = Usage.of(np.zeros(len(days), np.int32), days, np.ones((len(days), 4), np.float32))
-    leaving = [] if left is None else [AttributeUpdate(0, DAY, 0, {"left": DAY + left})]
+    leaving = [AttributeUpdate(0, DAY, 0, {name: DAY + at for name, at in dates.items()})]
     later = profiles_on(Changes(["x"], (calls, NO_USAGE), leaving), DAY + len(future))
     outage = tuple(DAY + i for i, state in enumerate(future, 1) if state == "?")
     calendar = FeedCalendar(DAY + len(future), DAY - 100, outage), FeedCalendar()
@@ -66,6 +66,11 @@ def test_lost_is_thirty_silent_days_that_start_within_thirty(future, label):
 @pytest.mark.parametrize(("left", "label"), [(1, LOST), (30, LOST), (31, RETAINED)])
 def test_a_left_date_within_the_horizon_is_a_loss(left, label):
     assert label_of("A" * 60, left=left) == label
+
+
+def test_the_left_date_of_an_earlier_stay_is_no_loss():
+    assert label_of("A" * 60, left=-300, joined=-100) == RETAINED
+    assert label_of("A" * 60, left=10, joined=20) == LOST
 
 
 @given(st.lists(st.tuples(st.sampled_from("A."), st.integers(1, 35)), min_size=1))

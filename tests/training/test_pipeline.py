@@ -67,7 +67,7 @@ def test_both_models_go_live_with_metrics_and_references(trained):
         assert described.references.keys() == names | {"probability"}
         assert not names & {"left", "opted_out", "account_id"}
         assert described.metrics["auc"] > 0.5
-        assert (described.simulated, described.trained_through) == (True, to_date(LAST_DAY))
+        assert described.simulated
         assert why_unfeedable(described, parse_settings({}).attributes) is None
 
 
@@ -127,9 +127,11 @@ def test_churn_trains_on_calls_and_undated_attributes_alone(copy, tmp_path):
 def test_the_papers_mrpm_trains_on_one_feed_without_attributes(copy, tmp_path):
     shutil.rmtree(copy / "calls")
     shutil.rmtree(copy / "subscribers")
+    rewrite(copy, "handsets", lambda rows: rows.filter(pl.col("date") <= to_date(LAST_DAY - 20)))
     done = train(copy, settings_for(tmp_path, models=["upgrade"], preset="paper"))
     described = done.findings["upgrade"].description
     assert (described.preset, described.categories) == ("paper", [])
+    assert described.trained_through <= to_date(LAST_DAY - 20)  # later replacements are unknown
     assert described.groups == ["handset_age", "data_pattern", "handset"]
 
 

@@ -15,6 +15,7 @@ from retainer.training.mrpm.encodings import Handsets, PaperNumbers, one_hot
 from retainer.training.mrpm.presets import Recipe
 
 CURVE_BINS = 12
+BRANCH_GAIN = 8.0  # the sigmoid of an LSTM stays near 0.5; this spreads it like the other inputs
 
 
 class Branch(keras.Model):  # type: ignore[misc]
@@ -52,6 +53,7 @@ class Head(keras.Model):  # type: ignore[misc]
         if "numbers" in train and recipe.curve_units:
             columns = measure_columns({"numbers": train["numbers"]}, labels, CURVE_BINS)
             self.curves = PiecewiseNumbers(columns.numbers, recipe.curve_units, rng)
+            self.curves.correction.trainable = False  # only MLT-DAE's decoder reads it
             self.numbers = self.curves.embed
         elif "numbers" in train:
             self.numbers = PaperNumbers(train["numbers"], number_names)
@@ -66,7 +68,7 @@ class Head(keras.Model):  # type: ignore[misc]
         self.last = layers.EinsumDense("bmi,mi->bm", recipe.members, bias_axes="m")
 
     def encoded(self, inputs: Tensors) -> Tensor:
-        parts = [inputs[feed] - 0.5 for feed in FEEDS if feed in inputs]
+        parts = [BRANCH_GAIN * (inputs[feed] - 0.5) for feed in FEEDS if feed in inputs]
         if "numbers" in inputs:
             parts.append(self.numbers(inputs["numbers"]))
         if "categories" in inputs:

@@ -21,6 +21,8 @@ Labels = NDArray[np.integer]
 # An epoch is every replacer and a fresh draw of the others. Most of what there is to learn is in
 # the former, and calibration restores the true proportion.
 NEGATIVES_PER_POSITIVE = 4
+LEAST_STEPS = 24  # per epoch; few examples get smaller batches
+LEAST_BATCH = 64
 CHECK_ROWS = 2048
 
 
@@ -41,24 +43,25 @@ def fit_mrpm(
     rng = np.random.default_rng(seed)
     network = build_mrpm(train, labels, number_names, recipe, rng)
     encoded = network.encode(train)
-    steps = -(-len(balanced_rows(labels, rng)) // recipe.batch)
+    epoch_rows = len(balanced_rows(labels, rng))
+    batch = int(np.clip(epoch_rows // LEAST_STEPS, LEAST_BATCH, recipe.batch))
     checked = balanced_rows(validation_labels, rng)
     checks = [
         (network.encode(take_rows(validation, rows)), validation_labels[rows])
         for rows in _batches(checked, min(CHECK_ROWS, len(checked)))
     ]
     members = Members(network.core)
-    members.compile(_optimizer(recipe), _cross_entropy)
+    members.compile(_optimizer(recipe, batch), _cross_entropy)
     train_to_best(
         members,
         lambda: (
             (take_rows(encoded, rows), labels[rows])
-            for rows in _batches(balanced_rows(labels, rng), recipe.batch)
+            for rows in _batches(balanced_rows(labels, rng), batch)
         ),
         checks,
         epochs=recipe.epochs if max_epochs is None else max_epochs,
         patience=recipe.patience,
-        averaged_steps=recipe.averaged_epochs * steps,
+        averaged_steps=recipe.averaged_epochs * epoch_rows / batch,
         on_epoch=on_epoch,
     )
     return network
@@ -98,9 +101,9 @@ def _cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
     return ops.mean(ops.softplus(logits) - truth * logits, axis=1)
 
 
-def _optimizer(recipe: Recipe) -> keras.Optimizer:
+def _optimizer(recipe: Recipe, batch: int) -> keras.Optimizer:
     if recipe.optimizer == "sgd":
-        return keras.optimizers.SGD(recipe.learning_rate, momentum=0.9)
+        return keras.optimizers.SGD(recipe.learning_rate * batch / recipe.batch, momentum=0.9)
     return keras.optimizers.Adam(recipe.learning_rate, weight_decay=recipe.weight_decay)
 
 

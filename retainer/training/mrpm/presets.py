@@ -16,7 +16,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     learning_rate: float
     weight_decay: float | None
     averaged_epochs: float  # how far back the moving average of the weights looks; 0 for none
-    batch: int = 256
+    batch: int  # at most
     epochs: int = 100
     patience: int
 
@@ -27,10 +27,11 @@ PRESETS: dict[Preset, Recipe] = {
         members=1,
         dropout=0.0,
         optimizer="sgd",
-        learning_rate=0.05,
+        learning_rate=0.3,
+        batch=1024,
         weight_decay=None,
         averaged_epochs=0.0,
-        patience=8,
+        patience=6,
     ),
     "default": Recipe(
         curve_units=2,
@@ -38,8 +39,9 @@ PRESETS: dict[Preset, Recipe] = {
         dropout=0.2,
         optimizer="adam",
         learning_rate=3e-3,
-        weight_decay=0.1,
-        averaged_epochs=1.0,
+        weight_decay=0.3,
+        batch=512,
+        averaged_epochs=3.0,
         patience=3,
     ),
 }
