@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import logging
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +27,9 @@ def dashboard() -> None:
 
     settings = load_settings()
     log_json()
+    logging.getLogger("aiokafka").setLevel(
+        logging.CRITICAL
+    )  # dozens of lines a second in an outage
 
     from retainer.dashboard.server import run_dashboard
 

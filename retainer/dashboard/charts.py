@@ -66,7 +66,8 @@ def usage(window: Window, series: str) -> Chart:
     Heights are square roots: on a linear scale, one heavy day would flatten all the others.
     """
     values = window.totals[series]
-    top, step = max(filter(None, values), default=0), WIDTH / len(values)
+    top = 4 * math.ceil(max(filter(None, values), default=0) / 4)  # a quarter of it is labelled
+    step = WIDTH / len(values)
     days = [window.first_day + datetime.timedelta(offset) for offset in range(len(values))]
     shapes = {"unknown": "", "earlier": "", "recent": ""}
     for offset, value in enumerate(values):

@@ -18,7 +18,7 @@ from retainer.insights.band_history import BandCounts, record_bands
 from retainer.insights.database import Database, open_database
 from retainer.insights.outcomes import Judged, summarise_judged
 from retainer.insights.scoreboard import Scoreboard
-from retainer.schemas.errors import RetainerError
+from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.settings import Settings
 from retainer.serving.client import ServingClient
 from retainer.store.connection import Connection
@@ -61,9 +61,12 @@ class Monitor:
         """Until it is cancelled. A fault that is no server's absence ends it."""
         chores = {self._record: 2, self._take_pulse: _PULSE_EVERY_S, self._note_bands: 5}
         chores |= {self._judge: 300, self._sum_up: 5, self._save_now_and_then: 2}
-        async with asyncio.TaskGroup() as group:
-            for chore, period_s in chores.items():
-                group.create_task(self._repeat(chore, period_s))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for chore, period_s in chores.items():
+                    group.create_task(self._repeat(chore, period_s))
+        except ExceptionGroup as faults:
+            raise faults.exceptions[0] from None  # so that a full disk gets its one-line message
 
     async def save(self) -> None:
         state = self.board.revision, self.recorder.erasures_seen
@@ -89,8 +92,14 @@ class Monitor:
         async with Cluster(self.settings) as cluster:
             await cluster.ensure_topics()
             self.waiting_for.pop(self._record.__name__, None)
-            await self.recorder.catch_up(cluster)
-            await self.recorder.follow(cluster)
+            try:
+                await self.recorder.catch_up(cluster)
+                await self.recorder.follow(cluster)
+            except asyncio.CancelledError:
+                # aiokafka raises this by itself when a consumer is stopped between two retries.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                raise UnavailableError(f"Kafka at {self.settings.kafka.servers} is away") from None
 
     async def _take_pulse(self) -> None:
         self.pulses.append(sum(report.events_per_s for report in await read_reports(self.redis)))

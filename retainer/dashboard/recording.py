@@ -22,7 +22,7 @@ _T = TypeVar("_T")
 _ALERTS, _ERASURES = msgspec.json.Decoder(Alert), msgspec.json.Decoder(Erasure)
 _SCORES = msgspec.json.Decoder(Score)
 _NOT_OURS = (ValueError, TypeError, RecursionError)  # a rule's own topic may carry anything
-_RELIST_EVERY_S = 60
+_RELIST_EVERY_S = 15  # also how soon it notices that Kafka is away: a reader just falls silent
 
 
 class Recorder:
