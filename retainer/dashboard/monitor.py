@@ -18,7 +18,7 @@ from retainer.insights.band_history import BandCounts, record_bands
 from retainer.insights.database import Database, open_database
 from retainer.insights.outcomes import Judged, summarise_judged
 from retainer.insights.scoreboard import Scoreboard
-from retainer.schemas.errors import RetainerError, UnavailableError
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
 from retainer.serving.client import ServingClient
 from retainer.store.connection import Connection
@@ -92,14 +92,8 @@ class Monitor:
         async with Cluster(self.settings) as cluster:
             await cluster.ensure_topics()
             self.waiting_for.pop(self._record.__name__, None)
-            try:
-                await self.recorder.catch_up(cluster)
-                await self.recorder.follow(cluster)
-            except asyncio.CancelledError:
-                # aiokafka raises this by itself when a consumer is stopped between two retries.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
-                raise UnavailableError(f"Kafka at {self.settings.kafka.servers} is away") from None
+            await self.recorder.catch_up(cluster)
+            await self.recorder.follow(cluster)
 
     async def _take_pulse(self) -> None:
         self.pulses.append(sum(report.events_per_s for report in await read_reports(self.redis)))

@@ -18,6 +18,7 @@ from retainer.local.up import print_addresses
 from retainer.schemas.days import to_date, today
 from retainer.schemas.outputs import Alert
 from retainer.schemas.settings import Settings
+from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
 from retainer.store.workers import read_reports
 from retainer.stream import sending
@@ -30,7 +31,7 @@ _LIVE_DAYS = 3  # older days would be too stale to alert on
 _EVENTS_PER_S = 250  # slow enough to read along
 _SENDS_PER_S = 10
 _SETTINGS = {
-    "worker": {"grace_hours": 0, "close_every_s": 2},
+    "worker": {"grace_hours": 24 * (_LIVE_DAYS + 1)},  # the replayed days are not overdue
     "alerts": {
         "holdout_percent": 10,
         "value_attribute": "monthly_revenue",
@@ -79,7 +80,7 @@ async def _show(stack: Stack, history: History, last_day: int, exit_after_s: flo
 
 async def _stream(settings: Settings, history: History, last_day: int) -> None:
     step = _EVENTS_PER_S // _SENDS_PER_S
-    async with Producer(settings.kafka) as producer:
+    async with Producer(settings.kafka) as producer, Connection(settings.redis) as redis:
         for day in range(last_day - _LIVE_DAYS + 1, last_day + 1):
             console.print(f"Streaming {to_date(day)}", style="bold")
             for source, frame in sending.in_order(history, day, day):
@@ -87,6 +88,7 @@ async def _stream(settings: Settings, history: History, last_day: int) -> None:
                 for start in range(0, len(messages), step):
                     sent = producer.deliver(settings.kafka.topic(source), messages[start:][:step])
                     await asyncio.gather(sent, asyncio.sleep(1 / _SENDS_PER_S))
+            await update_calendar(redis, (day, day))  # the sweep then finds those who were silent
     console.print("All events are sent. It keeps running until Ctrl-C.", style="bold")
 
 

@@ -18,7 +18,7 @@ from faust.types import TP, Message
 
 from retainer.schemas.servers import KafkaSettings
 from retainer.store.state import Partition
-from retainer.stream.kafka import input_topics
+from retainer.stream.kafka import input_topics, stop_consumer
 from retainer.stream.reader import Fetch, Reader
 
 
@@ -96,7 +96,7 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
                 await super().on_start()
                 return
             except errors.KafkaConnectionError:
-                await self._consumer.stop()
+                await stop_consumer(self._consumer)
                 await asyncio.sleep(1)
 
     def verify_event_path(self, now: float, tp: Any) -> None:

@@ -80,6 +80,12 @@ def kafka_errors(settings: KafkaSettings) -> Iterator[None]:
         raise UnavailableError(f"Kafka at {settings.servers}: {cause}") from None
 
 
+async def stop_consumer(consumer: Any) -> None:
+    """Between two retries, aiokafka's `stop` raises a CancelledError that is not the caller's."""
+    await asyncio.wait([asyncio.create_task(consumer.stop())])
+    await consumer._client.close()
+
+
 def input_topics(settings: KafkaSettings) -> list[str]:
     return [settings.topic(name) for name in INPUTS]
 
@@ -101,7 +107,7 @@ class Cluster:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._offsets.stop()
+        await stop_consumer(self._offsets)
         await self._admin.close()
 
     async def ensure_topics(self) -> None:
@@ -174,7 +180,7 @@ class Cluster:
                 if until_end:
                     unread = {p for p in unread if await self._asking(reader.position(p)) < ends[p]}
         finally:
-            await reader.stop()
+            await stop_consumer(reader)
 
     async def read_all(self, topics: list[str], since_ms: int = 0) -> AsyncIterator[list[Any]]:
         async for records in self.read(await self.offsets_since(topics, since_ms), until_end=True):
