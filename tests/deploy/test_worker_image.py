@@ -74,6 +74,13 @@ def test_it_has_the_commands_for_looking(slim, running):
     assert "out_calls" in retainer("profile", IDS[0])
 
 
+@pytest.mark.parametrize("command", ["demo", "dashboard", "train history"])
+def test_other_commands_ask_for_the_full_install(slim, tmp_path, command):
+    failed = run(slim / "retainer", *command.split(), cwd=tmp_path, status=1)
+    (line,) = failed.stderr.splitlines()
+    assert "full install" in line
+
+
 def unanswerable(query, samples):
     """What the query names that is not exported: metrics, labels and label values."""
     for name, matchers in SELECTOR.findall(query):
