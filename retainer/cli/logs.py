@@ -4,6 +4,23 @@ import logging
 import os
 import sys
 
+_REPEAT_AFTER_S = 30
+
+
+class _Repeats(logging.Filter):
+    """While Kafka is away, aiokafka logs every retry, dozens of times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logged_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = (record.pathname, record.lineno)
+        if record.created - self._logged_at.get(place, 0) < _REPEAT_AFTER_S:
+            return False
+        self._logged_at[place] = record.created
+        return True
+
 
 def quiet_libraries() -> None:
     """Clients log each failed connection, and our own message says it better."""
@@ -29,5 +46,6 @@ def log_json() -> None:
             foreign_pre_chain=[structlog.stdlib.add_logger_name, *common],  # type: ignore[list-item]
         )
     )
+    handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

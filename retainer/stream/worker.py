@@ -128,6 +128,8 @@ class Worker:
     def _note_progress(self, fetch: Fetch, work: Work, state: State) -> None:
         metrics = self._runner.metrics
         self._health.turn(self._chores.waiting_for)
+        if self._chores.waiting_for:  # fetches from a Kafka that is away are merely empty
+            metrics.waits.inc()
         self._report.partitions = len(fetch.spans)
         for records in fetch.records:
             metrics.events.labels(records[0].topic).inc(len(records))
