@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import partial
 
 from aiokafka import AIOKafkaProducer
 
@@ -15,14 +16,15 @@ ABORTED = "aborted"  # the subscriber who exists in aborted transactions only
 async def produce(deployment, events, number):
     """Slice after slice, this goes through every codec, placement, and transactions."""
     placement, in_transaction = PLACEMENTS[number % len(PLACEMENTS)], number % 4 == 1
-    producer = AIOKafkaProducer(
+    new_producer = partial(
+        AIOKafkaProducer,
         bootstrap_servers=deployment.settings.kafka.servers,
         compression_type=CODECS[number % len(CODECS)],
         enable_idempotence=True,
         transactional_id=deployment.topic("calls") if in_transaction else None,
         linger_ms=5,
     )
-    chance = random.Random(number)
+    producer, chance = new_producer(), random.Random(number)
 
     async def send(events):
         for name, value in events:
@@ -45,3 +47,7 @@ async def produce(deployment, events, number):
         await producer.abort_transaction()
         async with producer.transaction():
             await send(events)
+    # A broker that is killed before it has written the commit markers can end up aborting the
+    # transaction, and the stream would not be the fixed one. A new producer waits for them.
+    async with new_producer():
+        pass
