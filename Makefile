@@ -27,6 +27,13 @@ check-serving: .venv/.dev
 	@test -n "$(SERVER)" || { echo "Name it, as in: make check-serving SERVER=localhost:8500"; exit 2; }
 	RETAINER_TEST_SERVING=$(SERVER) $(BIN)/pytest tests/serving/test_contract.py
 
+# Quix Streams needs other versions of some of our packages, so the peer has an environment of its own.
+bench: .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/peer-venv
+	$(BIN)/uv pip install --quiet --python build/peer-venv/bin/python 'quixstreams>=3.28,<4' \
+		grpcio msgspec numba 'redis[hiredis]'
+	$(BIN)/python -m benchmarks.stream $(ARGS)
+
 # After a change to the dependencies. It keeps the pins that still fit, unless ARGS=--upgrade.
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -25,6 +25,7 @@ class _Repeats(logging.Filter):
 def quiet_libraries() -> None:
     """Clients log each failed connection, and our own message says it better."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # nothing else silences its banner
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 

@@ -38,7 +38,7 @@ def read_table(path: Path, settings: Settings, *, text_columns: Collection[str] 
     lines = pl.concat(batch.lines for batch in batches).alias("line")
     whole = Batch(frame.columns, frame, lines, separator=batches[0].separator)
 
-    kept = [at for name in text_columns if (at := whole.position(name)) is not None]
+    kept = {at for name in text_columns if (at := whole.position(name)) is not None}
     frame = frame.with_columns(cell_text(frame[:, at]).alias(frame.columns[at]) for at in kept)
     texts = [c for at, c in enumerate(frame) if c.dtype == pl.String and at not in kept]
     numeric = [column for column in texts if _holds_numbers(column, lines, account)]

@@ -11,11 +11,21 @@ from typing import Any
 import msgspec
 import numpy as np
 import tensorflow as tf
+from msgspec.structs import replace
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from retainer.schemas.contract import DESCRIBE, EXPLAIN, MAX_BATCH, PREDICT, Description, Tensors
+from retainer.schemas.contract import (
+    DESCRIBE,
+    EXPLAIN,
+    MAX_BATCH,
+    PREDICT,
+    RESUME,
+    Description,
+    Tensors,
+    summary_name,
+)
 from retainer.training.calibration import Calibration
-from retainer.training.network import OTHER_CODE, Network, codes_by_word, take_rows
+from retainer.training.network import OTHER_CODE, Network, codes_by_word
 from retainer.training.signatures import Signatures
 
 # XLA compiles once per batch size, and a server has to warm up each of them before it starts.
@@ -33,25 +43,28 @@ def export(
 ) -> None:
     """`sample` is raw rows like those to be scored. Explanations take what is typical from it."""
     numeric = Signatures(network, description, calibration, sample)
-    shell = tf.Module()
-    shell.tables = {
-        name: [_table(words) for words in columns] for name, columns in network.vocabularies.items()
-    }
+    shell = _Shell(numeric, network)
     specs = {
         name: tf.TensorSpec((None, *cells.shape[1:]), _dtype(cells), name)
         for name, cells in sample.items()
     }
-    described = msgspec.json.encode(description)
+    described = msgspec.json.encode(replace(description, summary_width=numeric.summary_width))
     signatures = {
-        PREDICT: _signature(numeric.predict, BLOCK_ROWS[PREDICT], shell.tables, specs),
-        EXPLAIN: _signature(numeric.explain, BLOCK_ROWS[EXPLAIN], shell.tables, specs),
+        PREDICT: _trace(shell.predict).get_concrete_function(**specs),
+        EXPLAIN: _trace(shell.explain).get_concrete_function(**specs),
         DESCRIBE: _trace(
             lambda request: {"description": tf.fill(tf.shape(request), described)}
         ).get_concrete_function(tf.TensorSpec([None], tf.int32, "request")),
     }
+    if network.branches:
+        shape, names = (None, numeric.summary_width), map(summary_name, network.branches)
+        specs |= {name: tf.TensorSpec(shape, tf.float32, name) for name in names}
+        signatures[RESUME] = _trace(shell.resume).get_concrete_function(**specs)
+    root = tf.Module()
+    root.tables = shell.tables
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(shell, str(folder), signatures, options)
-    _write_warm_up(folder / WARM_UP_FILE, sample)
+    tf.saved_model.save(root, str(folder), signatures, options)
+    _write_warm_up(folder / WARM_UP_FILE, signatures)
 
 
 _trace = partial(tf.function, autograph=False)
@@ -67,22 +80,52 @@ def _table(words: list[str]) -> Any:
     return tf.lookup.StaticHashTable(pairs, OTHER_CODE)
 
 
-def _signature(
-    function: Callable[[Tensors], Tensors],
-    block_rows: tuple[int, ...],
-    tables: dict[str, list[Any]],
-    specs: dict[str, Any],
-) -> Any:
-    compiled = _trace(function, jit_compile=True)
+class _Shell:
+    """PREDICT and RESUME run the same compiled pieces, so warming one up warms both."""
 
-    def shell(**inputs: Any) -> Tensors:
-        for name, columns in tables.items():
+    def __init__(self, numeric: Signatures, network: Network) -> None:
+        self.tables = {
+            name: [_table(words) for words in columns]
+            for name, columns in network.vocabularies.items()
+        }
+        compile_ = partial(_trace, jit_compile=True)
+        self._branches = {name: compile_(numeric.branched) for name in network.branches}
+        self._head, self._explain = compile_(numeric.scored), compile_(numeric.explain)
+
+    def predict(self, **inputs: Any) -> Tensors:
+        summaries = {name: self._summarised(name, inputs[name]) for name in self._branches}
+        return _in_blocks(self._head, self._encoded(inputs) | summaries, BLOCK_ROWS[PREDICT])
+
+    def resume(self, **inputs: Any) -> Tensors:
+        summaries = {
+            name: self._completed(name, inputs[name], inputs.pop(summary_name(name)))
+            for name in self._branches
+        }
+        scores = _in_blocks(self._head, self._encoded(inputs) | summaries, BLOCK_ROWS[PREDICT])
+        return scores | {summary_name(name): summary for name, summary in summaries.items()}
+
+    def explain(self, **inputs: Any) -> Tensors:
+        return _in_blocks(self._explain, self._encoded(inputs), BLOCK_ROWS[EXPLAIN])
+
+    def _summarised(self, name: str, steps: Any) -> Any:
+        return _in_blocks(self._branches[name], {name: steps}, BLOCK_ROWS[PREDICT])[name]
+
+    def _completed(self, name: str, steps: Any, summaries: Any) -> Any:
+        rows = tf.where(tf.reduce_any(tf.math.is_nan(summaries), axis=1))
+
+        def compute() -> Any:
+            fresh = self._summarised(name, tf.gather_nd(steps, rows))
+            return tf.tensor_scatter_nd_update(summaries, rows, fresh)
+
+        return tf.cond(tf.size(rows) > 0, compute, lambda: summaries)
+
+    def _encoded(self, inputs: Tensors) -> Tensors:
+        codes = {}
+        for name, columns in self.tables.items():
             texts = tf.unstack(inputs[name], axis=-1)
-            codes = [table.lookup(text) for table, text in zip(columns, texts, strict=True)]
-            inputs[name] = tf.stack(codes, axis=-1)
-        return _in_blocks(compiled, inputs, block_rows)
-
-    return _trace(shell).get_concrete_function(**specs)
+            looked_up = [table.lookup(text) for table, text in zip(columns, texts, strict=True)]
+            codes[name] = tf.stack(looked_up, axis=-1)
+        return inputs | codes
 
 
 def _in_blocks(
@@ -113,16 +156,23 @@ def _in_blocks(
     return {name: join(blocks) for name, blocks in outputs.items()}
 
 
-def _write_warm_up(path: Path, sample: Tensors) -> None:
+def _write_warm_up(path: Path, signatures: dict[str, Any]) -> None:
     # Blank rows warm a model up as well as real ones, and keep subscribers' data out of it.
-    blank = {
-        name: np.full_like(cells[:1], "" if cells.dtype == object else np.nan)
-        for name, cells in sample.items()
-    }
-    requests = [(DESCRIBE, {"request": np.zeros(1, np.int32)})] + [
-        (signature, take_rows(blank, np.zeros(size, int)))
-        for signature, sizes in BLOCK_ROWS.items()
-        for size in sizes
+    blanks = {tf.string: "", tf.float32: np.nan, tf.int32: 0}
+
+    def blank(spec: Any, rows: int) -> Any:
+        return np.full((rows, *spec.shape[1:]), blanks[spec.dtype], spec.dtype.as_numpy_dtype)
+
+    requests = [
+        (
+            name,
+            {
+                spec.name: blank(spec, rows)
+                for spec in tf.nest.flatten(function.structured_input_signature)
+            },
+        )
+        for name, function in signatures.items()
+        for rows in BLOCK_ROWS.get(name, (1,))
     ]
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as writer:

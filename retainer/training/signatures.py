@@ -30,13 +30,15 @@ class Signatures:
         encoded = tf.nest.map_structure(tf.constant, network.encode(spread))
         self._typical = {name: _typical(x.numpy()) for name, x in self.branched(encoded).items()}
 
-    def predict(self, inputs: Tensors) -> Tensors:
-        return self.scored(self.branched(inputs))
+    @property
+    def summary_width(self) -> int:
+        return max((len(self._typical[name]) for name in self._branches), default=0)
 
     def branched(self, inputs: Tensors) -> Tensors:
-        """The inputs of the head: each branch's input is replaced by its output."""
+        """Each branch's input, if it is among these, is replaced by the branch's output."""
         with self._frozen():
-            return inputs | {name: branch(inputs[name]) for name, branch in self._branches.items()}
+            present = self._branches.keys() & inputs.keys()
+            return inputs | {name: self._branches[name](inputs[name]) for name in sorted(present)}
 
     def scored(self, head_inputs: Tensors) -> Tensors:
         with self._frozen():

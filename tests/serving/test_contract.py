@@ -17,7 +17,17 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
-from retainer.schemas.contract import DESCRIBE, EXPLAIN, LIVE_LABEL, MAX_BATCH, MODELS, PREDICT
+from retainer.schemas.contract import (
+    DESCRIBE,
+    EXPLAIN,
+    LIVE_LABEL,
+    MAX_BATCH,
+    MODELS,
+    PREDICT,
+    RESUME,
+    summary_name,
+)
+from retainer.schemas.events import FEEDS
 from retainer.schemas.servers import ServingSettings
 from retainer.serving.client import ServingClient
 
@@ -96,6 +106,23 @@ async def test_a_row_scores_the_same_in_any_batch(address, channel, model):
         alone = await client.call(model, version, PREDICT, {k: v[-5:-4] for k, v in inputs.items()})
     assert np.ptp(together["probability"]) > 0
     np.testing.assert_allclose(alone["probability"], together["probability"][-5:-4], atol=1e-5)
+
+
+def test_resuming_from_summaries_gives_the_same_and_does_use_them(channel):
+    def call(signature, inputs):
+        spec = {"name": "upgrade", "version_label": LIVE_LABEL, "signature_name": signature}
+        return predict(channel, inputs, **spec)[1]
+
+    defined = signatures(channel, "upgrade")[1]
+    inputs = inputs_for(defined[RESUME], 70)
+    calls, data = (summary_name(feed) for feed in FEEDS)
+    inputs[calls][:], inputs[data][:] = np.nan, np.nan
+    whole = call(PREDICT, {name: inputs[name] for name in defined[PREDICT].inputs})
+    first = call(RESUME, inputs)
+    inputs[calls][::2], inputs[data][:] = first[calls][::2], first[data]
+    inputs["data"] = np.zeros_like(inputs["data"])
+    for resumed in (first, call(RESUME, inputs)):
+        np.testing.assert_allclose(resumed["probability"], whole["probability"], atol=1e-5)
 
 
 def test_the_live_version_is_available_with_its_signatures(channel, model):

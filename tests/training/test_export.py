@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 import tensorflow as tf
+from msgspec.structs import replace
 from scipy.special import logit
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
@@ -90,7 +91,7 @@ def model(request, tmp_path_factory):
 def test_predict_and_explain_each_have_an_xla_core_without_text(model):
     functions = model.graph.graph_def.library.function
     compiled = [f for f in functions if "_XlaMustCompile" in f.attr and f.attr["_XlaMustCompile"].b]
-    assert len(compiled) == 2
+    assert len(compiled) == 2 + len(model.network.branches)
     assert all(arg.type != tf.string for f in compiled for arg in f.signature.input_arg)
     assert not any("Cudnn" in node.op for f in functions for node in f.node_def)
 
@@ -162,7 +163,7 @@ def test_only_mlt_dae_fills_gaps(model):
 def test_it_describes_itself(model):
     texts = model.call(DESCRIBE, {"request": np.zeros(2, np.int32)})["description"]
     assert [msgspec.json.decode(text, type=Description) for text in texts] == [
-        model.description
+        replace(model.description, summary_width=32 if model.network.branches else 0)
     ] * 2
 
 
