@@ -75,6 +75,7 @@ class Arena(ExitStack):
         path = self.folder / f"{name}.toml"
         path.write_text(tomli_w.dumps(values))
         env = os.environ | {"RETAINER_CONFIG": str(path), "PYTHONPATH": str(ROOT)}
+        env["OPENBLAS_NUM_THREADS"] = "1"  # or the rivals' idle BLAS threads spin
         return parse_settings(values), env
 
     def save(self, name):

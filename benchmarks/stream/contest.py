@@ -24,7 +24,7 @@ from retainer.stream.status import read_status
 
 PEER_PYTHON = ROOT / "build" / "peer-venv" / "bin" / "python"
 QUIET_S = 2.5  # without a new score, for a contender to count as done
-TICK_S = 0.005  # of the fixed schedule
+TICK_S = 0.01  # of the fixed schedule
 
 
 @dataclass(frozen=True)

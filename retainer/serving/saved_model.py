@@ -17,9 +17,11 @@ tf.get_logger().setLevel("ERROR")  # it calls the v1 loader deprecated, which is
 
 
 class SavedModel:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, threads_per_op: int = 0) -> None:
+        """0 threads is one per core."""
         self._folder = folder
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads_per_op)
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(folder))
         self.signatures: dict[str, Any] = dict(graph.signature_def)

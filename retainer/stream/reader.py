@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 _MAX_RECORDS = 16_384
 _RECORDS_PER_TURN = 512
+_TOP_UP_MS = 3
 _COMMIT_EVERY_S = 1
 
 
@@ -96,7 +97,12 @@ class Reader:
         # During a rebalance, getmany waits without end; the worker has chores to get back to.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s + 1):
-                fetched += (await take(timeout_ms=timeout_s * 1000)).values()
+                # What is buffered was fetched before the last batch began, and taking it asks
+                # Kafka for what has come since. That is worth a moment's wait.
+                fetched += (await take()).values()
+                fetched += (
+                    await take(timeout_ms=_TOP_UP_MS if fetched else timeout_s * 1000)
+                ).values()
                 turns = deque(self._partitions_with_more())
                 while turns and sum(map(len, fetched)) < _MAX_RECORDS:
                     if more := await take(partition := turns.popleft()):

@@ -1,6 +1,7 @@
 """`retainer worker`: connects the parts, runs the Faust app, and stops within a deadline."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -66,6 +67,7 @@ async def _run(settings: Settings) -> None:
         app = build_app(settings.kafka, worker)
         try:
             await app.start()
+            _collect_garbage_rarely()
             log.info("started", name=worker.name, http=http)
             stopped = asyncio.create_task(app.wait_until_stopped())
             stopped.add_done_callback(lambda _: worker.fail(RuntimeError("Faust has stopped")))
@@ -82,6 +84,12 @@ async def _run(settings: Settings) -> None:
             await app.stop()
             with suppress(UnavailableError):
                 await withdraw_report(redis, worker.name)
+
+
+def _collect_garbage_rarely() -> None:
+    """A batch makes many small objects and few cycles; by default a quarter of the time is lost."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _exit_after(timeout_s: float, status: int) -> None:

@@ -29,7 +29,7 @@ from retainer.training.network import OTHER_CODE, Network, codes_by_word
 from retainer.training.signatures import Signatures
 
 # XLA compiles once per batch size, and a server has to warm up each of them before it starts.
-BLOCK_ROWS = {PREDICT: (8, 64, MAX_BATCH), EXPLAIN: (16,)}
+BLOCK_ROWS = {PREDICT: (8, 64, MAX_BATCH), EXPLAIN: (8,)}
 _CALL_COST_ROWS = 8  # running one more block costs about as much as this many rows
 WARM_UP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 
