@@ -28,8 +28,8 @@ RUN uv pip install --no-deps dist/*.whl
 FROM ${PYTHON_IMAGE} AS runtime
 # Caches go to /tmp, so that any user id can run it on a read-only file system.
 ENV PATH=/opt/retainer/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
-RUN install -d -o 10001 -g 10001 /work
-WORKDIR /work
+RUN install -d -o 10001 -g 10001 /srv/retainer
+WORKDIR /srv/retainer
 ENTRYPOINT ["retainer"]
 
 FROM runtime AS worker

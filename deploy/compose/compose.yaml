@@ -14,12 +14,12 @@ x-confined: &confined
 x-retainer: &retainer
   <<: *confined
   build: { context: ../.., dockerfile: deploy/Dockerfile, target: full }
-  volumes: ["./work:/work"]
+  volumes: ["./work:/srv/retainer"]
   environment:
     RETAINER_KAFKA__SERVERS: kafka:19092
     RETAINER_REDIS__URL: redis://:${REDIS_PASSWORD:?run ./setup.sh first}@redis:6379
     RETAINER_SERVING__ADDRESS: dns:///serving:8500
-    RETAINER_SERVING__MODELS: /work/models
+    RETAINER_SERVING__MODELS: /srv/retainer/models
     RETAINER_WORKER__HTTP_HOST: 0.0.0.0
     RETAINER_WORKER__HTTP_PORT: 9100
     RETAINER_DASHBOARD__HOST: 0.0.0.0
@@ -38,7 +38,7 @@ services:
   worker:
     <<: [*service, *retainer]
     build: { context: ../.., dockerfile: deploy/Dockerfile, target: worker }
-    volumes: ["./work:/work:ro"]
+    volumes: ["./work:/srv/retainer:ro"]
     read_only: true
     tmpfs: [/tmp]
     stop_grace_period: 30s # above worker.stop_timeout_s

@@ -24,7 +24,7 @@ from retainer.store.state import RestartedError, Spans, State, read_state
 from retainer.stream.metrics import Metrics
 from retainer.stream.publishing import Publisher
 
-PART_SUBSCRIBERS = 768
+PART_SUBSCRIBERS = 1024
 _LANES = 3  # one each for the worker's own arithmetic, the model server, and Redis and Kafka
 
 # History that is still arriving looks long gone until its recent part comes.
