@@ -34,6 +34,5 @@ def check(
     from retainer.history.report import report_lines
     from retainer.schemas.loading import load_settings
 
-    settings = load_settings()
-    with open_history(paths, settings) as history:
-        typer.echo("\n".join([*report_lines(history.report), "", *preview(history, settings)]))
+    with open_history(paths, load_settings()) as history:
+        typer.echo("\n".join([*report_lines(history.report), "", *preview(history)]))

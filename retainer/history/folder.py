@@ -15,6 +15,7 @@ from retainer.history.spill import open_spill, stacked
 from retainer.profiles.calendar import FilledCounts
 from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
+from retainer.profiles.features import attribute_inputs
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.days import today
 from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
@@ -55,6 +56,12 @@ class History:
         if self.last_day is None:
             erased = self._ids.is_in(list(erased_ids)).arg_true().to_list()
             self._trusted = pl.col("date").is_not_null() | ~pl.col(WHO).is_in(erased)
+
+    def ignored_by_training(self) -> list[str]:
+        """Model inputs that have undated values, and are not declared unchanging."""
+        attributes = self._settings.attributes
+        undated = self.undated_attributes & {column.name for column in attribute_inputs(attributes)}
+        return sorted(name for name in undated if not attributes[name].unchanging)
 
     def rows_before(self, source: Source, day: int) -> int:
         """Good rows of the files, before they are summed into days."""

@@ -6,20 +6,19 @@ import polars as pl
 
 from retainer.history.fields import ID
 from retainer.history.folder import History
-from retainer.history.report import printable
 from retainer.schemas.days import WINDOW_DAYS, to_date
 from retainer.schemas.events import FEEDS, SOURCES, Source
-from retainer.schemas.settings import Settings
+from retainer.schemas.text import printable
 
 _SHOWN_ROWS = 3
 
 
-def preview(history: History, settings: Settings) -> list[str]:
+def preview(history: History) -> list[str]:
     ids = {source: history.ids_in(source) for source in SOURCES}
     lines = [f"{history.subscriber_count:,} {'simulated ' * history.simulated}subscribers"]
     for source in SOURCES:
         lines += ["", *_source(history, source, len(ids[source]))]
-    remarks = [*_id_remarks(ids), *_undated_remarks(history, settings)]
+    remarks = [*_id_remarks(ids), *_undated_remarks(history)]
     return [printable(line) for line in [*lines, "", *remarks]]
 
 
@@ -77,10 +76,8 @@ def _loosely(ids: pl.Series) -> pl.DataFrame:
     )
 
 
-def _undated_remarks(history: History, settings: Settings) -> Iterator[str]:
-    inputs = {name: kind for name, kind in settings.attributes.items() if kind.model_input}
-    changing = [n for n, kind in inputs.items() if not kind.unchanging and kind.type != "text"]
-    if unusable := sorted(history.undated_attributes.intersection(changing)):
+def _undated_remarks(history: History) -> Iterator[str]:
+    if unusable := history.ignored_by_training():
         yield (
             f"Training ignores undated values of {', '.join(unusable)}: they are today's. "
             "Date the rows, or declare an attribute `unchanging`."

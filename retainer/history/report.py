@@ -14,6 +14,7 @@ from retainer.history.files import File
 from retainer.history.spreadsheets import as_text
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.loading import STATE_FOLDER
+from retainer.schemas.text import printable
 
 REJECTED_FOLDER = STATE_FOLDER / "rejected"
 
@@ -99,11 +100,6 @@ def report_lines(report: Report) -> list[str]:
         more = len(remarkable) - _SHOWN_FILES
         lines.append(f"{more:,} more files have notes, or rejected rows in {REJECTED_FOLDER}.")
     return [printable(line) for line in lines + report.notes]
-
-
-def printable(text: str) -> str:
-    """Keeps a file's text from steering the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _summary(files: Sequence[FileReport]) -> str:

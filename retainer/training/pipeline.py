@@ -54,7 +54,7 @@ def train(
         for line in report_lines(history.report):
             progress(line)
         samples = _draw_samples(history, settings, seed, done.skipped, progress)
-        done.notes, simulated = history_notes(history, settings), history.simulated
+        done.notes, simulated = history_notes(history), history.simulated
     for model, (earlier, later) in samples.items():
         try:
             split = split_examples(earlier.take(), later.take(), seed)

@@ -7,12 +7,10 @@ import jinja2
 
 from retainer.history.folder import History
 from retainer.history.report import report_lines
-from retainer.profiles.features import attribute_inputs
 from retainer.profiles.snapshot import calendar_on
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.events import FEEDS
-from retainer.schemas.settings import Settings
 from retainer.schemas.training import ChurnLabel
 from retainer.training.charts import charts
 from retainer.training.findings import NETWORKS, Findings
@@ -21,7 +19,7 @@ from retainer.training.splits import usage_span
 _SHOWN_DAYS = 10
 
 
-def history_notes(history: History, settings: Settings) -> list[str]:
+def history_notes(history: History) -> list[str]:
     """What the files held, and what they lacked."""
     first_day, last_day = usage_span(history.filled)
     span = f"with usage from {to_date(first_day)} to {to_date(last_day)}"
@@ -37,10 +35,7 @@ def history_notes(history: History, settings: Settings) -> list[str]:
                 f"On {len(feed.unhealthy)} of its last days the {name} feed is well short of its "
                 f"usual records, so absent ones count as unknown. The latest: {days}."
             )
-    undated = history.undated_attributes.intersection(
-        column.name for column in attribute_inputs(settings.attributes)
-    )
-    if ignored := sorted(name for name in undated if not settings.attributes[name].unchanging):
+    if ignored := history.ignored_by_training():
         notes.append(
             f"Undated values of {', '.join(ignored)} were not used: they are today's, and would "
             "show the model the future. Date the rows, or declare an attribute unchanging."

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
+from retainer.schemas.training import Preset
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.core import MltDae
 from retainer.training.mlt_dae.objectives import Filling, Joint, Layerwise
-from retainer.training.mlt_dae.presets import FILLING, FILLING_STEPS, PRESETS, PresetName, Recipe
+from retainer.training.mlt_dae.presets import FILLING, FILLING_STEPS, PRESETS, Recipe
 from retainer.training.mlt_dae.smote import oversample
 from retainer.training.network import Network, encode_text
 from retainer.training.stopping import OnEpoch, train_to_best
@@ -32,7 +33,7 @@ def fit_mlt_dae(
     *,
     classes: int,
     positive: int,
-    preset: PresetName | Recipe = "default",
+    preset: Preset | Recipe = "default",
     seed: int = 0,
     on_epoch: OnEpoch | None = None,
     max_epochs: int | None = None,

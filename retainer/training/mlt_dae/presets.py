@@ -1,11 +1,9 @@
 """The shape of the network and the way it is trained, as published and as improved."""
 
-from typing import Literal, TypeAlias
-
 from msgspec import Struct
 from msgspec.structs import replace
 
-PresetName: TypeAlias = Literal["default", "paper"]
+from retainer.schemas.training import Preset
 
 
 class Shape(Struct, frozen=True, kw_only=True):
@@ -39,7 +37,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     averaged_epochs: float  # how far back the moving average of the weights looks; 0 for none
 
 
-PRESETS: dict[PresetName, Recipe] = {
+PRESETS: dict[Preset, Recipe] = {
     "paper": Recipe(
         shape=Shape(
             embedding=0,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from retainer.schemas.contract import Tensors
+from retainer.training.network import UNKNOWN_CODE
 
 NEIGHBOURS = 5
 DISTANCES_AT_ONCE = 4_000_000
@@ -53,8 +54,7 @@ def nearest(points: NDArray[np.float32]) -> NDArray[np.intp]:
 
 
 def _gaps(cells: np.ndarray) -> NDArray[np.bool_]:
-    gaps: NDArray[np.bool_] = ~np.isfinite(cells) if cells.dtype.kind == "f" else cells == 0
-    return gaps
+    return np.asarray(~np.isfinite(cells) if cells.dtype.kind == "f" else cells == UNKNOWN_CODE)
 
 
 def _unit_cube(inputs: Tensors) -> NDArray[np.float32]:

@@ -13,8 +13,8 @@ from retainer.history.tables import read_table
 from retainer.schemas.attributes import category_key
 from retainer.schemas.contract import LIVE_LABEL
 from retainer.schemas.settings import Settings
+from retainer.schemas.training import Preset
 from retainer.serving.repository import ModelRepository
-from retainer.training.mlt_dae.presets import PresetName
 from retainer.training.stopping import OnEpoch
 from retainer.training.table import publishing
 from retainer.training.table.files import column_called, find_columns, looks_like_dates, with_dates
@@ -43,7 +43,7 @@ def train(
     settings: Settings,
     *,
     model_path: Path | None = None,
-    preset: PresetName = "default",
+    preset: Preset = "default",
     seed: int = 0,
     max_epochs: int | None = None,
     progress: Say = lambda _: None,

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from retainer.training.mlt_dae.presets import PresetName
+from retainer.schemas.training import Preset
 from retainer.training.table import containers
 from retainer.training.table.fitting import fit_table, plan_fit
 from retainer.training.table.layout import TableError
@@ -29,7 +29,7 @@ class MltDaeClassifier(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, 
     def __init__(
         self,
         *,
-        preset: PresetName = "default",
+        preset: Preset = "default",
         categories: Sequence[str | int] = (),
         positive: Any = None,
         max_epochs: int | None = None,
