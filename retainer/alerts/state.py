@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from retainer.alerts.thresholds import must_rearm
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.outputs import WithheldReason
 from retainer.schemas.rules import Rule
@@ -14,8 +15,7 @@ class RuleState(Struct, array_like=True, gc=False):
     withheld_for: WithheldReason | None = None
 
     def is_due(self, rule: Rule, day: int) -> bool:
-        must_rearm = rule.rearm_probability or rule.rearm_top_percent
-        return day - self.fired_on >= rule.cooldown_days and (self.armed or not must_rearm)
+        return day - self.fired_on >= rule.cooldown_days and (self.armed or not must_rearm(rule))
 
     def record(self, rule: Rule, day: int, withheld: WithheldReason | None) -> bool:
         """Notes the outcome of a due rule, and says whether it is news worth a message.

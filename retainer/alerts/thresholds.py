@@ -26,6 +26,10 @@ def fires(rule: Rule, scores: Scores) -> NDArray[np.bool_]:
     return met
 
 
+def must_rearm(rule: Rule) -> bool:
+    return bool(rule.rearm_probability or rule.rearm_top_percent)
+
+
 def rearms(rule: Rule, scores: Scores) -> NDArray[np.bool_]:
     below = np.zeros(len(scores.probability), bool)
     if rule.rearm_probability:

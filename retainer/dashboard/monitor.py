@@ -40,7 +40,8 @@ class Monitor:
         self.settings, self.database, self.redis, self.serving = settings, database, redis, serving
         self._snapshot_path = settings.dashboard.store / "scores.msgpack"
         self.board = Scoreboard.load(self._snapshot_path)
-        self._saved, self._saved_at = (self.board.revision, 0), time.monotonic()
+        self._saved_revision, self._saved_erasures = self.board.revision, 0
+        self._saved_at = time.monotonic()
         self.recorder = Recorder(database, settings, self.board)
         self.status = Recent(partial(read_status, settings), fresh_s=2)
         self.pulses: deque[float] = deque(maxlen=PULSES)  # events a second, over all workers
@@ -69,12 +70,13 @@ class Monitor:
             raise faults.exceptions[0] from None  # so that a full disk gets its one-line message
 
     async def save(self) -> None:
-        state = self.board.revision, self.recorder.erasures_seen
-        if state != self._saved:
+        revision, erasures = self.board.revision, self.recorder.erasures_seen
+        if (revision, erasures) != (self._saved_revision, self._saved_erasures):
             await asyncio.to_thread(self.board.snapshot().write, self._snapshot_path)
-            if state[1] != self._saved[1]:
+            if erasures != self._saved_erasures:
                 await asyncio.to_thread(self._empty_journal)
-        self._saved, self._saved_at = state, time.monotonic()
+        self._saved_revision, self._saved_erasures = revision, erasures
+        self._saved_at = time.monotonic()
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]], period_s: float) -> None:
         name = chore.__name__
@@ -123,7 +125,7 @@ class Monitor:
             self.judged, self._summed_up = await asyncio.to_thread(self._summarise), state
 
     async def _save_now_and_then(self) -> None:
-        has_erased = self.recorder.erasures_seen != self._saved[1]
+        has_erased = self.recorder.erasures_seen != self._saved_erasures
         period_s = _SAVE_ERASURES_EVERY_S if has_erased else _SAVE_EVERY_S
         if time.monotonic() - self._saved_at > period_s:
             await self.save()

@@ -108,10 +108,6 @@ class Scoreboard:
     def column(self, name: str) -> NDArray[Any]:
         return self._table[name][: len(self)]
 
-    def scored(self, score: str) -> NDArray[np.bool_]:
-        """The active lines that have a score of that model, or of `shadow_<model>`."""
-        return np.asarray(self.column("active") & (self.column(f"{score}.version") > 0))
-
     def band_counts(self, model: ModelName) -> dict[str, int]:
         percentiles = self.column(f"{model}.percentile")[self.column("active")]
         from_bound = [np.count_nonzero(percentiles >= bound) for bound in BANDS.values()]
@@ -119,7 +115,7 @@ class Scoreboard:
 
     def riskiest(self, model: ModelName, count: int) -> list[Ranked]:
         """Among active lines. Percentiles compare across versions; probabilities break ties."""
-        rows = np.flatnonzero(self.scored(model))
+        rows = np.flatnonzero(self.column("active") & (self.column(f"{model}.version") > 0))
         percentile = self.column(f"{model}.percentile")[rows]
         if len(rows) > count:
             rows = rows[percentile >= np.partition(percentile, -count)[-count]]

@@ -26,9 +26,7 @@ class ShadowComparison(Struct):
     top_overlap: float | None  # the share of the live top that is in the candidate's top too
 
 
-def compare_shadow(
-    scores: Iterable[Score], model: ModelName, top_percent: float = TOP_PERCENT
-) -> ShadowComparison | None:
+def compare_shadow(scores: Iterable[Score], model: ModelName) -> ShadowComparison | None:
     """On each active line's newest score by the newest pair of versions. None if there is none."""
     paired = [
         (score, live, score.shadow[model])
@@ -46,7 +44,7 @@ def compare_shadow(
         if (live.version, shadow.version) == versions
     }
     live, shadow = np.array(list(newest.values())).T
-    return compare_probabilities(model, *versions, live, shadow, top_percent)
+    return compare_probabilities(model, *versions, live, shadow)
 
 
 def compare_probabilities(
@@ -55,7 +53,6 @@ def compare_probabilities(
     shadow_version: int,
     live: NDArray[np.float64],
     shadow: NDArray[np.float64],
-    top_percent: float = TOP_PERCENT,
 ) -> ShadowComparison:
     """`live` and `shadow` hold one probability for each of at least one subscriber."""
     ranked = np.ptp(live) > 0 and np.ptp(shadow) > 0
@@ -68,8 +65,8 @@ def compare_probabilities(
         live_mean=float(live.mean()),
         shadow_mean=float(shadow.mean()),
         mean_shift=float(shadow.mean() - live.mean()),
-        top_percent=top_percent,
-        top_overlap=_top_overlap(live, shadow, top_percent) if ranked else None,
+        top_percent=TOP_PERCENT,
+        top_overlap=_top_overlap(live, shadow) if ranked else None,
     )
 
 
@@ -80,8 +77,8 @@ def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return ranks
 
 
-def _top_overlap(live: NDArray[np.float64], shadow: NDArray[np.float64], percent: float) -> float:
-    places = math.ceil(len(live) * percent / 100)
+def _top_overlap(live: NDArray[np.float64], shadow: NDArray[np.float64]) -> float:
+    places = math.ceil(len(live) * TOP_PERCENT / 100)
     return float(np.minimum(_in_top(live, places), _in_top(shadow, places)).sum() / places)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from retainer.alerts import policy
 from retainer.alerts.quotas import Ledger, claim_for
 from retainer.alerts.state import RuleState
-from retainer.alerts.thresholds import Scores, fires, rearms
+from retainer.alerts.thresholds import Scores, fires, must_rearm, rearms
 from retainer.profiles.batch import Profiles
 from retainer.profiles.features import Features
 from retainer.schemas.attributes import readable
@@ -78,7 +78,7 @@ def find_due(
         if not (served := versions.live.get(rule.model)):
             continue
         scores = _scores(profiles, features, rule, settings.alerts)
-        if rule.rearm_probability or rule.rearm_top_percent:
+        if must_rearm(rule):
             _rearm(profiles, name, current & rearms(rule, scores))
         history_days = features.history_days if served.description.reads_usage else None
         for row in np.flatnonzero(current & features.active & fires(rule, scores)).tolist():

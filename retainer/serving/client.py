@@ -43,7 +43,7 @@ class ServingClient:
         if settings.address is None:
             raise not_configured("model server", "serving.address")
         self._timeout_s = settings.timeout_s
-        self._addresses = [address.strip() for address in settings.address.split(",")]
+        self._addresses = split_addresses(settings.address)
         self._channels = [_open_channel(address, settings.tls) for address in self._addresses]
         self._methods = [
             channel.unary_unary(
@@ -122,6 +122,10 @@ class ServingClient:
                 errors.append(ServingError(self._addresses[server], error.code(), error.details()))
         # What a server said counts for more than another's silence.
         raise min(errors, key=lambda error: error.code == grpc.StatusCode.UNAVAILABLE)
+
+
+def split_addresses(named: str) -> list[str]:
+    return [address.strip() for address in named.split(",")]
 
 
 def _open_channel(address: str, tls: Tls | None) -> Any:

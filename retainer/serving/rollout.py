@@ -11,7 +11,7 @@ from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName, Serve
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
 from retainer.serving.catalogue import version_entry
-from retainer.serving.client import ServingClient, ServingError
+from retainer.serving.client import ServingClient, ServingError, split_addresses
 from retainer.serving.repository import CONFIG_NAME, PREVIOUS_LABEL, ModelRepository
 
 # One name may stand for many replicas, which calls visit in turn. This many answers in a row
@@ -77,11 +77,12 @@ class Rollout:
         if why := version_entry(self._settings, model, version).problem:
             raise RetainerError(f"Workers could not use version {version} of {model}: {why}.")
         self._repository.load(model, version)
+        named = self._settings.serving.address
         try:
             running = await self._wait_for(
                 version,
                 lambda client: client.describe(model, version),
-                self._addresses(),
+                split_addresses(named) if named else [],
                 f"has not loaded version {version} of {model}, so nothing was changed",
             )
         except BaseException:
@@ -96,10 +97,6 @@ class Rollout:
         )
         if not running:
             self._tell("No model server answered. Each takes up the change when it starts.")
-
-    def _addresses(self) -> list[str]:
-        named = self._settings.serving.address
-        return [address.strip() for address in named.split(",")] if named else []
 
     async def _wait_for(
         self, version: int, ask: Question, addresses: list[str], failure: str
