@@ -1,6 +1,7 @@
 """`retainer models`: list, shadow, compare, promote and roll back."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -130,9 +131,10 @@ async def _shadowed_scores(settings: "Settings", hours: float) -> list["Score"]:
             partition: max(recent[partition], extent.end - _COMPARED_SCORES // len(recent))
             for partition, extent in (await cluster.extents(recent)).items()
         }
-        return [
-            decode(record.value)
-            async for records in cluster.read(starts, until_end=True)
-            for record in records
-            if record.value and b'"shadow"' in record.value
-        ]
+        scores = []
+        async for records in cluster.read(starts, until_end=True):
+            for record in records:
+                if record.value and b'"shadow"' in record.value:
+                    with suppress(ValueError):  # not one of ours
+                        scores.append(decode(record.value))
+        return scores

@@ -21,7 +21,6 @@ def train(
     ] = 0,
 ) -> None:
     """Train both models on a history folder, and write a report."""
-    from retainer.schemas.contract import LIVE_LABEL
     from retainer.schemas.loading import load_settings
     from retainer.serving.repository import ModelRepository
 
@@ -35,13 +34,11 @@ def train(
     done = pipeline.train(
         folder, settings, seed=seed, progress=lambda line: typer.echo(line, err=True)
     )
-    served = ModelRepository(settings.serving.models).served()
+    repository = ModelRepository(settings.serving.models)
     for model, found in done.findings.items():
         version, metrics = done.versions[model], found.description.metrics
-        is_live = served[model].labels.get(LIVE_LABEL) == version
-        state = "live" if is_live else "not live: see `retainer models`"
         typer.echo(
-            f"{model} version {version} ({state}): "
+            f"{model} version {version} ({repository.standing(model, version)}): "
             f"AUC {metrics['auc']:.3f} (LightGBM {metrics['lightgbm_auc']:.3f}), "
             f"lift {metrics['lift_top_2']:.1f} in the top 2%"
             f"{', on simulated subscribers' * found.description.simulated}"

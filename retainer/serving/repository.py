@@ -54,6 +54,11 @@ class ModelRepository:
         except (OSError, ValueError, msgspec.ValidationError):
             raise RetainerError(f"{path} is missing, damaged or not a Retainer model.") from None
 
+    def standing(self, model: ModelName, version: int) -> str:
+        """For the line that announces a new version."""
+        is_live = self.served()[model].labels.get(LIVE_LABEL) == version
+        return "live" if is_live else "not live: see `retainer models`"
+
     def served(self) -> dict[ModelName, Served]:
         """Without a config, the highest version of each model, as in TensorFlow Serving."""
         path = self.root / CONFIG_NAME

@@ -1,6 +1,5 @@
 """Restarts, replays, erasure, servers that are away, and `retainer outcomes`."""
 
-import asyncio
 import json
 import shutil
 import socket
@@ -8,7 +7,6 @@ import socket
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from retainer.dashboard.monitor import open_monitor
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
 from retainer.profiles.calendar import EMPTY_CALENDAR
@@ -124,23 +122,6 @@ def test_it_says_which_servers_are_away_and_carries_on_when_one_is_back(deployme
         assert "model server" in found["problem"]
         assert "No reasons for now" in site.request("/subscriber", id="a").text
         site.wait_until(lambda: "Redis at" not in site.request("/").text)
-
-
-async def test_recording_goes_on_after_the_kafka_client_cancels_itself(deployment):
-    attempts = asyncio.Queue()
-
-    async def follow(_):
-        attempts.put_nowait(1)
-        raise asyncio.CancelledError  # as aiokafka's consumer does if it is stopped in an outage
-
-    Site(deployment)
-    async with open_monitor(deployment.settings) as monitor, asyncio.timeout(60):
-        monitor.recorder.follow = follow
-        running = asyncio.create_task(monitor.run())
-        for _ in range(2):
-            await attempts.get()
-        running.cancel()
-        await asyncio.wait([running])
 
 
 def test_outcomes_with_and_without_a_dashboard(deployment):

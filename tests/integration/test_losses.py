@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import redis as redis_py
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from retainer.local.processes import LOOPBACK, free_port
@@ -153,6 +153,18 @@ def test_nothing_brings_an_erased_subscriber_back(deployment, own_redis):
     fresh = json.loads(deployment.run("profile", "erased", "--json").stdout)
     assert fresh["attributes"] == {}
     assert fresh["usage"]["calls"]["totals"]["out_calls"] == [None] * 179 + [1]
+
+
+def test_a_consumer_that_cancels_itself_as_it_stops_ends_no_caller(deployment, monkeypatch):
+    stop = AIOKafkaConsumer.stop
+
+    async def stop_as_in_an_outage(consumer):
+        await stop(consumer)
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(AIOKafkaConsumer, "stop", stop_as_in_an_outage)
+    deployment.produce("calls", [call_event("a")])
+    assert deployment.messages("calls") == [call_event("a")]
 
 
 def test_an_undated_file_does_not_undo_an_erasure(deployment):

@@ -82,18 +82,21 @@ async def test_precision_recall_and_days_of_warning(tmp_path):
     assert (as_set(by_ratio).precision, as_set(by_ratio).median_warning_days) == (2 / 4, None)
 
 
-async def test_an_upgrade_rule_is_judged_by_new_handsets(tmp_path):
-    start = START + 30
+@pytest.mark.parametrize("last_sighting", [TODAY, TODAY - 20])
+async def test_an_upgrade_rule_is_judged_by_new_handsets(tmp_path, last_sighting):
+    start = last_sighting - 30 - 19  # later days' replacements would not be on record
 
     def seen(n, day, model):
         return {"subscriber_id": str(n), "date": day, "brand": "Elm", "model": model}
 
     handsets = [seen(n, TODAY - 900, "old") for n in range(4)]
     handsets += [seen(0, start + 9, "new"), seen(1, start + 9, "new"), seen(2, start + 9, "old")]
+    handsets.append(seen(3, last_sighting, "old"))
     write(tmp_path, [risk(n, start + 2, 0.9) for n in (0, 2, 99)], handsets=handsets)
     found = await run(
         tmp_path, {"sell": HIGH | {"model": "upgrade"}, "save": HIGH}, RiskPredictor(["upgrade"])
     )
+    assert found.first_day == to_date(start)
     row = as_set(found)  # 99 has no known handset, so nothing can be said of its alert
     assert (row.alerts, row.precision, row.recall, row.median_warning_days) == (3, 0.5, 0.5, 7)
     assert "Rule save was left out: there is no usable churn model." in found.notes

@@ -118,7 +118,9 @@ def _choose_period(history: History, live: Live, days: int) -> tuple[int, range]
     if not history.filled:
         raise RetainerError("There is no usage to replay: the folder needs calls or data.")
     first_day, last_day = usage_span(history.filled)
-    wait = max(WAIT_DAYS[model] for model in live)
+    # As in training: after the last sighting, a replacement would not be on record.
+    unseen = max(last_day - max(history.rows_by_day("handsets"), default=last_day), 0)
+    wait = max(WAIT_DAYS[model] + (unseen if model == "upgrade" else 0) for model in live)
     stop, earliest = last_day - wait + 1, first_day + LEAST_WINDOW_DAYS + WARM_UP_DAYS
     if stop <= earliest:
         raise RetainerError(

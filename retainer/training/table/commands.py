@@ -11,7 +11,6 @@ from retainer.history.report import report_lines
 from retainer.history.spreadsheets import as_text
 from retainer.history.tables import read_table
 from retainer.schemas.attributes import category_key
-from retainer.schemas.contract import LIVE_LABEL
 from retainer.schemas.settings import Settings
 from retainer.schemas.training import Preset
 from retainer.serving.repository import ModelRepository
@@ -65,8 +64,7 @@ def train(
         declarations.write_text(attributes, encoding="utf-8")
         repository = ModelRepository(settings.serving.models)
         version = publishing.publish(plan, fit, preset, repository)
-        is_live = repository.served()["churn"].labels.get(LIVE_LABEL) == version
-        state = "live" if is_live else "not live: see `retainer models`"
+        state = repository.standing("churn", version)
         lines += [f"churn version {version} ({state})", f"Add to retainer.toml: {declarations}"]
     return lines
 
