@@ -5,12 +5,14 @@ import datetime
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import tomli_w
 
+from retainer.local import demo_models, downloads
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.days import to_date, today
 from retainer.schemas.loading import merged, parse_settings
@@ -48,6 +50,15 @@ def run_retainer(folder, *arguments, status=0):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def cache_with(models, cache):
+    """One that has the servers, and these models in place of a first demo's."""
+    downloads.java(), downloads.redis_server(), downloads.kafka_classpath()
+    shutil.copytree(models, cache / demo_models.cache_name())
+    for server in downloads.cache_folder().glob("*/.complete"):
+        (cache / server.parent.name).symlink_to(server.parent)
+    return cache
 
 
 class Deployment:

@@ -1,7 +1,7 @@
 """A `Predictor` that calls TensorFlow Serving, or `retainer serve`, over gRPC."""
 
 import asyncio
-import itertools
+from collections import Counter
 from typing import Any, Self
 
 import grpc
@@ -53,7 +53,8 @@ class ServingClient:
             )
             for channel in self._channels
         ]
-        self._turns = itertools.count()
+        # Per kind of call: in one rotation, two servers would each get one of the two models.
+        self._turns: Counter[tuple[str, str]] = Counter()
 
     async def __aenter__(self) -> Self:
         return self
@@ -113,7 +114,9 @@ class ServingClient:
 
     async def _send(self, request: Any) -> Any:
         """To the next server in turn, and on to the others if it fails."""
-        first, errors = next(self._turns), []
+        kind = (request.model_spec.name, request.model_spec.signature_name)
+        self._turns[kind] += 1
+        first, errors = self._turns[kind], []
         for turn in range(first, first + len(self._methods)):
             server = turn % len(self._methods)
             try:

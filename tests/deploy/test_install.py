@@ -3,7 +3,6 @@
 import ast
 import importlib.metadata
 import os
-import shutil
 import sys
 import tomllib
 import zipfile
@@ -13,8 +12,8 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from retainer.local import demo_models, downloads
 from tests.deploy.images import DEPLOY, ROOT, build, run, steps
+from tests.deployment import cache_with
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
@@ -93,12 +92,3 @@ def test_the_demo_runs_from_the_wheel(full_image, tmp_path, models):
     demo = run(retainer, "demo", "--exit-after", 1, cwd=tmp_path, env=env)
     assert "Streaming" in demo.stdout
     assert "Traceback" not in demo.stderr
-
-
-def cache_with(models, cache):
-    """One that has the servers, and these models in place of a first demo's."""
-    downloads.java(), downloads.redis_server(), downloads.kafka_classpath()
-    shutil.copytree(models, cache / demo_models.cache_name())
-    for server in downloads.cache_folder().glob("*/.complete"):
-        (cache / server.parent.name).symlink_to(server.parent)
-    return cache

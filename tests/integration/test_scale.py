@@ -9,7 +9,7 @@ import redis as redis_py
 
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
-from retainer.schemas.contract import MODELS
+from retainer.schemas.contract import MODELS, PREDICT, RESUME
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
@@ -37,10 +37,10 @@ def cluster(tmp_path):
 
 
 class Counting(Services):
-    calls = 0
+    signatures = frozenset()
 
     def Predict(self, request, context):
-        self.calls += request.model_spec.signature_name == "serving_default"
+        self.signatures |= {request.model_spec.signature_name}
         return super().Predict(request, context)
 
 
@@ -72,7 +72,7 @@ def test_a_cluster_with_two_workers_and_two_model_servers(
         wait_until(lambda: [worker.partitions for worker in big.status().workers] == [5, 5])
         big.produce("calls", live[::2])
         big.drain()
-        assert all(service.calls for service in services)
+        assert all({PREDICT, RESUME} <= service.signatures for service in services)
 
         # One model server goes for good, and one node for a moment.
         servers[0].stop(0)

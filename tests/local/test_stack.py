@@ -8,10 +8,10 @@ import subprocess
 import psutil
 import pytest
 
-from retainer.local import demo_models, downloads
+from retainer.local import downloads
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.errors import RetainerError
-from tests.deployment import environment, run_retainer, wait_until
+from tests.deployment import cache_with, environment, run_retainer, wait_until
 
 
 def start(folder, monkeypatch, *arguments, **variables):
@@ -26,13 +26,7 @@ def processes_in(folder):
 
 
 def test_the_demo_shows_both_kinds_of_alert_and_leaves_nothing(tmp_path, monkeypatch, models):
-    # A cache that has the servers, and the suite's models in place of a first run's.
-    downloads.java(), downloads.redis_server(), downloads.kafka_classpath()
-    cache = tmp_path / "cache"
-    cache.mkdir()
-    for server in downloads.cache_folder().glob("*/.complete"):
-        (cache / server.parent.name).symlink_to(server.parent)
-    shutil.copytree(models, cache / demo_models.cache_name())
+    cache = cache_with(models, tmp_path / "cache")
     (tmp_path / "retainer.toml").write_text('[redis]\nurl = "the demo must not read this"')
 
     demo = start(tmp_path, monkeypatch, "demo", RETAINER_CACHE=cache)

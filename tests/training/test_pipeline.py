@@ -1,11 +1,13 @@
 """`retainer train` on whole history folders."""
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -86,20 +88,26 @@ def test_the_report_is_self_contained_and_keeps_users_text_as_text(trained):
         assert words in page
 
 
-def test_the_command_repeats_for_a_seed_and_prints_no_library_noise(trained, history, tmp_path):
+def test_the_command_repeats_for_a_seed_and_prints_no_library_noise(history, tmp_path):
+    # In processes of their own: TensorFlow's rounding follows options that other tests have set.
     clean = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    done = subprocess.run(
-        [sys.executable, "-m", "retainer", "train", str(history), "--seed", "5"],
-        cwd=tmp_path,
-        env=clean | {"RETAINER_TRAINING__MAX_EPOCHS": "2"},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    # The charts hold every curve's points, so equal reports mean equal scores.
-    assert (
-        tmp_path / "models/reports" / trained.report.name
-    ).read_bytes() == trained.report.read_bytes()
+
+    def run(folder):
+        folder.mkdir()
+        done = subprocess.run(
+            [sys.executable, "-m", "retainer", "train", str(history), "--seed", "5"],
+            cwd=folder,
+            env=clean | {"RETAINER_TRAINING__MAX_EPOCHS": "2"},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        [report] = (folder / "models/reports").iterdir()
+        return done, hashlib.sha256(report.read_bytes()).hexdigest()
+
+    with ThreadPoolExecutor() as pool:
+        (done, first), (_, second) = pool.map(run, (tmp_path / "first", tmp_path / "second"))
+    assert first == second  # the charts hold every curve's points, so the scores are equal too
     assert "upgrade: epoch 2" in done.stderr
     ours = r"(Reading|Building|(calls|data|subscribers|handsets|churn|upgrade):) "
     assert [line for line in done.stderr.splitlines() if not re.match(ours, line)] == []
