@@ -5,6 +5,7 @@ Usage: python -m benchmarks.day SUBSCRIBERS. It prints a row of a Markdown table
 
 import asyncio
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -39,7 +40,9 @@ def run(*arguments):
         command = [str(part) for part in retainer_command(*arguments)]
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=output, stderr=output).pid, 0)
         assert status == 0, Path("output").read_text()[-2000:]
-        notes.append(f"{usage.ru_maxrss / 1e3:,.0f} MB")
+        # A child starts with this process's peak, which says nothing of a smaller one.
+        if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+            notes.append(f"{usage.ru_maxrss / 1e3:,.0f} MB")
 
 
 def wait_until_idle():
