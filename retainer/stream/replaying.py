@@ -26,11 +26,16 @@ class Replayed:
 async def replay_dead_letters(cluster: Cluster, producer: Producer, settings: Settings) -> Replayed:
     """Sends those that today's settings accept. Repeats do no harm, so it may run again."""
     replayed, decoder = Replayed(), Decoder(settings)
+    seen: set[tuple[str, int, int, int]] = set()  # a dead letter may have been delivered twice
     async for records in cluster.read_all([settings.kafka.topic("dead-letters")]):
         mended = []
         for record in records:
             with suppress(ValueError, TypeError):  # not one of ours
                 letter = msgspec.json.decode(record.value, type=DeadLetter)
+                origin = (letter.topic, letter.partition, letter.offset, letter.timestamp_ms)
+                if origin in seen:
+                    continue
+                seen.add(origin)
                 if reason := _why_still_bad(letter, decoder, settings):
                     replayed.still_bad[reason] += 1
                 else:

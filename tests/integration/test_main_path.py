@@ -176,7 +176,8 @@ def test_bad_messages_become_dead_letters_and_can_be_replayed(deployment):
     worker.stop()
     assert worker.process.returncode == 0
     deployment.configure(kafka={"fields": {"calls": {"subscriber_id": "msisdn"}}})
-    assert "Sent 1 again" in deployment.run("replay").stdout
+    deployment.produce("dead-letters", [letters["invalid"], letters["malformed"]])  # repeats
+    assert "Sent 1 again. 4 are still refused." in deployment.run("replay").stdout
     deployment.start_worker()
     deployment.drain()
     assert "theirs" in deployment.last_scores()
