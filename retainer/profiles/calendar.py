@@ -51,6 +51,11 @@ def build_calendar(filled: Mapping[tuple[int, int], int], closed: Sequence[int])
     return calls, data
 
 
+def last_closed(calendar: Calendar) -> int:
+    """Of either feed. NO_DAY until a first day has closed."""
+    return max(feed.closed for feed in calendar)
+
+
 def newest_days(filled: Mapping[tuple[int, int], int]) -> list[int]:
     """The newest day seen on each feed."""
     return [max((day for of, day in filled if of == feed), default=NO_DAY) for feed in range(2)]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from retainer.alerts.quotas import Ledger
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar
+from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.features import Features, build_features
 from retainer.profiles.inputs import model_inputs
 from retainer.schemas.contract import PREDICT, RESUME, ModelName, Predictor, ServedVersion
@@ -64,7 +64,7 @@ class Scorer:
 
         assessment = Assessment(scored, features, shadow=shadow)
         # Until a first day has closed, no silence is known, and usage looks unlike any in training.
-        blind = reads_usage and all(feed.closed == NO_DAY for feed in calendar)
+        blind = reads_usage and last_closed(calendar) == NO_DAY
         if alerting and not blind:
             assessment.raised = await decide(
                 profiles, features, scored, versions, self._settings, self._ledger, now

@@ -1,14 +1,14 @@
 """What each bucket records beside its profiles: the marker, offsets, and the shared calendar."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 import msgspec
 
-from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar
+from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, last_closed
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import NeedsBackfillError, RetainerError
 from retainer.store.connection import Connection
@@ -72,7 +72,7 @@ class State:
 
     def just_backfilled(self, today: int) -> bool:
         """Whether no day has closed since the last backfill; without usage, none has passed."""
-        fields, closed = self.buckets[0].fields, max(feed.closed for feed in self.calendar)
+        fields, closed = self.buckets[0].fields, last_closed(self.calendar)
         if closed == NO_DAY:
             return today <= int(fields.get("backfilled_on", NO_DAY))
         return closed <= int(fields.get("backfilled_through", NO_DAY))
@@ -135,11 +135,12 @@ async def mark_recovered(redis: Connection, state: State) -> None:
 
 async def move_offsets(redis: Connection, state: State, offsets: Mapping[Partition, int]) -> None:
     """Sets offsets outright, in each bucket where they are still as in `state`."""
+    by_field = {offset_field(partition): offset for partition, offset in offsets.items()}
     await asyncio.gather(
         *(
             replace_field(redis, number, field, bucket.fields.get(field, ""), str(offset))
             for number, bucket in enumerate(state.buckets)
-            for field, offset in _fields(offsets.items())
+            for field, offset in by_field.items()
         )
     )
 
@@ -157,7 +158,3 @@ async def refuse_eviction(redis: Connection) -> None:
                 f"Redis at {redis.address} has maxmemory-policy {policy}, and could drop "
                 "profiles or contact caps without a word. Set it to noeviction."
             )
-
-
-def _fields(offsets: Iterable[tuple[Partition, int]]) -> list[tuple[str, int]]:
-    return [(offset_field(partition), offset) for partition, offset in offsets]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from retainer.history.folder import History
-from retainer.profiles.calendar import newest_days
+from retainer.profiles.calendar import last_closed, newest_days
 from retainer.profiles.changes import Erased
 from retainer.schemas.days import NO_DAY, today
 from retainer.schemas.errors import RetainerError
@@ -41,7 +41,7 @@ async def backfill(
     async with Connection(settings.redis) as redis:
         await refuse_eviction(redis)
         before = await read_state(redis)
-        await mark_backfilling(redis, max(*complete, *(f.closed for f in before.calendar)), day)
+        await mark_backfilling(redis, max(*complete, last_closed(before.calendar)), day)
         for chunk in history.chunks(_SUBSCRIBERS_PER_WRITE):
             changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
             changes.erasures += [

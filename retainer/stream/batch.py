@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.profiles.calendar import Calendar
+from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
 from retainer.profiles.merging import merge
 from retainer.schemas.contract import ModelName
@@ -136,7 +136,7 @@ class BatchRunner:
     def _long_gone(self, update: Update, calendar: Calendar) -> NDArray[np.bool_]:
         profiles, days = update.profiles, self.settings.worker.expire_after_days
         untouched = profiles.fixed["changed_on"] < utc_day() - _EXPIRY_RESPITE_DAYS
-        return np.asarray(untouched & (profiles.last_heard() < _closed(calendar) - days))
+        return np.asarray(untouched & (profiles.last_heard() < last_closed(calendar) - days))
 
 
 def _attach_progress(update: Update, work: Work, state: State) -> None:
@@ -148,7 +148,3 @@ def _attach_progress(update: Update, work: Work, state: State) -> None:
         for letter in work.dead_letters
         if letter.offset >= (state.buckets[0].offset((letter.topic, letter.partition)) or 0)
     ]
-
-
-def _closed(calendar: Calendar) -> int:
-    return max(feed.closed for feed in calendar)
