@@ -16,8 +16,8 @@ from benchmarks.stream.contest import PLAIN_FAUST, peer, retainer, running
 from benchmarks.stream.table import print_table
 
 ORDERS = {"far_apart": loads.far_apart, "side_by_side": loads.side_by_side}
-# The peer is credited with its best setting for each measure: (processes, commit interval).
-PEER_FOR_THROUGHPUT = [(1, 0.5), (2, 0.5)]
+# The peer is credited with its best setting for each measure: (processes, commit interval, batch).
+PEER_FOR_THROUGHPUT = [(1, 0.5, 512), (2, 0.5, 512), (2, 0.5, 1024)]
 PEER_FOR_LATENCY = [(1, 0.005), (1, 0.02), (2, 0.005)]
 PLAIN_FAUST_SUBSCRIBERS = 6000  # it would take many minutes over all of them
 LATENCY_S = 15

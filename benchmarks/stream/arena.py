@@ -14,6 +14,7 @@ import polars as pl
 import redis
 import tomli_w
 
+from benchmarks.stream.rivals.packed import Packed
 from retainer.history.folder import open_history
 from retainer.history.simulator import simulate
 from retainer.local.demo_models import cache_name
@@ -23,6 +24,8 @@ from retainer.local.redis import LocalRedis
 from retainer.schemas.days import today
 from retainer.schemas.events import FEEDS
 from retainer.schemas.loading import parse_settings
+from retainer.store.connection import Connection
+from retainer.store.profiles import all_profiles, read_profiles
 from retainer.stream.backfill import backfill
 
 ROOT = Path(__file__).parents[2]
@@ -115,4 +118,15 @@ class Arena(ExitStack):
         self.save("backfilled")
         self.restore("backfilled")  # so that no client's buffers are counted
         self.backfilled_bytes = self.bytes_per_subscriber()
+        asyncio.run(self._repack(settings))
+        self.save("packed")
         return events
+
+    async def _repack(self, settings):
+        """Stores the same profiles as the peer reads them."""
+        async with Connection(settings.redis) as connection:
+            pages = [page.ids async for page in all_profiles(connection)]
+            for ids in pages:
+                page = await read_profiles(connection, ids)
+                values = Packed(ids, page.fixed, list(page.details)).to_bytes()
+                self.client.mset(dict(zip(connection.profile_keys(0, ids), values, strict=True)))

@@ -32,7 +32,7 @@ class Contender:
     name: str
     command: tuple
     export: str = "stock"
-    snapshot: str = "backfilled"
+    snapshot: str = "packed"
     processes: int = 1
 
 
@@ -40,11 +40,10 @@ def retainer(snapshot="swept"):
     return Contender("Retainer", tuple(retainer_command("worker")), "ours", snapshot)
 
 
-def peer(processes, commit_interval_s):
-    command = (PEER_PYTHON, "-m", "benchmarks.stream.rivals.quix_peer", commit_interval_s)
-    return Contender(
-        f"peer, {processes} processes, {commit_interval_s} s", command, processes=processes
-    )
+def peer(processes, commit_interval_s, batch=512):
+    command = (PEER_PYTHON, "-m", "benchmarks.stream.rivals.quix_peer", commit_interval_s, batch)
+    name = f"peer, {processes} processes, {commit_interval_s} s, batches of {batch}"
+    return Contender(name, command, processes=processes)
 
 
 PLAIN_FAUST = Contender(

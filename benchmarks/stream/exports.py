@@ -16,9 +16,9 @@ from benchmarks.stream.rivals.stock import SIDECAR
 from retainer.history.simulator import simulate
 from retainer.schemas.days import today
 from retainer.schemas.loading import parse_settings
+from retainer.schemas.vocabulary import codes_by_word
 from retainer.training import pipeline
 from retainer.training.export import export
-from retainer.training.network import codes_by_word
 
 
 def export_stock(root, network, description, calibration, sample):

@@ -13,11 +13,11 @@ from sklearn.svm import SVC
 from benchmarks.tables.data import Rows, Split
 from benchmarks.tables.imputers import CANDIDATES, tuned_imputer
 from benchmarks.tables.report import LAMBDAS
+from retainer.schemas.vocabulary import FIRST_CODE, OTHER_CODE, UNKNOWN_CODE, encode_text
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.fitting import fit_mlt_dae, run_core
 from retainer.training.mlt_dae.presets import PRESETS
 from retainer.training.mlt_dae.smote import oversample
-from retainer.training.network import FIRST_CODE, OTHER_CODE, UNKNOWN_CODE, encode_text
 
 LIGHTGBM_TRIALS = 12
 LIGHTGBM_SPACE = {

@@ -64,7 +64,7 @@ services:
       - --batching_parameters_file=/etc/serving/batching.config
       - --monitoring_config_file=/etc/serving/monitoring.config
     command: [--xla_cpu_compilation_enabled=true]
-    environment: { HOME: /tmp }
+    environment: { HOME: /tmp, XLA_FLAGS: --xla_cpu_prefer_vector_width=512 }
     volumes: ["./work/models:/models:ro", "../chart/serving:/etc/serving:ro"]
     ports: ["127.0.0.1:8500:8500"]
 

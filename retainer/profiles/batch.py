@@ -1,55 +1,33 @@
-"""Profiles in memory, many at a time, and their bytes in Redis.
-
-A stored profile is one `FIXED` record followed by its `Details` in MessagePack.
-"""
+"""Profiles in memory, many at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.profiles import layout
 from retainer.profiles.details import Details
-from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.profiles.details_list import DetailsList, joined
+from retainer.profiles.layout import FIXED, FORMAT
+from retainer.profiles.scanning import Buffer, Positions
+from retainer.profiles.traits import read_traits
+from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.rules import RISE_DAYS
-
-FORMAT = 1
-
-# Pairs are by feed (calls, data) or by model (churn, upgrade).
-FIXED = np.dtype(
-    [
-        ("format", "<u2"),
-        ("active", "<u2"),
-        ("basis", "<u4"),  # stands for the calendar and versions behind the score; 0 if unscored
-        ("revision", "<u8"),  # drawn anew at each write, for compare-and-set
-        ("scored_at_ms", "<i8"),
-        ("as_of", "<i4"),
-        ("erased_through", "<i4"),
-        ("newest", "<i4", 2),  # the day in the last row of each feed's cells
-        ("probability", "<f4", 2),
-        ("percentile", "<f4", 2),
-        ("version", "<i8", 2),  # 0 where that model has not scored it
-        ("trail", "<f2", (2, RISE_DAYS)),  # the probability 1, 2, ... days before as_of
-        ("changed_on", "<i4"),  # by the clock: when an event last changed it
-        ("cells", "<u2", (2, WINDOW_DAYS, 4)),
-    ]
-)
 
 BLANK = np.zeros((), FIXED)
 BLANK["format"] = FORMAT
 BLANK["as_of"] = BLANK["erased_through"] = BLANK["newest"] = NO_DAY
 BLANK["probability"] = BLANK["percentile"] = BLANK["trail"] = np.nan
 
-_SIZE = FIXED.itemsize
-_decode_details = msgspec.msgpack.Decoder(Details).decode
-_encode_details = msgspec.msgpack.Encoder().encode
-_BLANK_BYTES = BLANK.tobytes() + _encode_details(Details())
+_NO_DETAILS = msgspec.msgpack.encode(Details())
+_BLANK_BYTES = BLANK.tobytes() + _NO_DETAILS
 
 
-class NewerFormatError(RetainerError):
+class UnreadableError(RetainerError):
     """Reading on would misread the profile, and writing it would destroy what is in it."""
 
 
@@ -57,61 +35,93 @@ class NewerFormatError(RetainerError):
 class Profiles:
     ids: list[str]
     fixed: NDArray[Any]
-    details: list[Details]
+    details: DetailsList
+    _as_read: tuple[Buffer, Positions, NDArray[np.bool_]] | None = None
 
     @classmethod
     def blank(cls, ids: list[str]) -> Self:
-        return cls.from_bytes(ids, [None] * len(ids))
+        fixed = np.frombuffer(bytearray(BLANK.tobytes()) * len(ids), FIXED)
+        return cls(ids, fixed, DetailsList(*joined([_NO_DETAILS] * len(ids))))
 
     @classmethod
     def from_bytes(cls, ids: list[str], stored: Sequence[bytes | None]) -> Self:
         """None, for a subscriber that is not stored, gives a blank profile."""
-        views = [memoryview(value or _BLANK_BYTES) for value in stored]
-        for subscriber_id, view in zip(ids, views, strict=True):
-            if (found := view[0] | view[1] << 8) != FORMAT:
-                raise NewerFormatError(
-                    f"The profile of {subscriber_id!r} is in format {found}, and this release "
-                    f"reads format {FORMAT}. Upgrade Retainer."
-                )
-        fixed = np.frombuffer(bytearray().join([view[:_SIZE] for view in views]), FIXED)
-        return cls(ids, fixed, [_decode_details(view[_SIZE:]) for view in views])
+        buffer, starts = joined([value or _BLANK_BYTES for value in stored])
+        _refuse_other_formats(ids, buffer, starts)
+        fixed = np.empty(len(ids), FIXED)
+        try:
+            details = DetailsList(*layout.unpack(buffer, starts, _records(fixed)))
+        except IndexError:
+            if len(ids) == 1:
+                raise _damaged(ids[0]) from None
+            for name, value in zip(ids, stored, strict=True):  # to name the one
+                cls.from_bytes([name], [value])
+            raise
+        return cls(ids, fixed, details, (buffer, starts, fixed["revision"] != 0))
 
     def to_bytes(self) -> list[bytes]:
-        raw = self.fixed.view(np.uint8).data
-        return [
-            b"".join((raw[start : start + _SIZE], _encode_details(details)))
-            for start, details in zip(range(0, len(raw), _SIZE), self.details, strict=True)
-        ]
+        return _split(*self._packed())
+
+    def to_edits(self) -> list[bytes]:
+        """What turns each value as it was read into `to_bytes`: a patch, or else all of it."""
+        buffer, starts = self._packed()
+        if self._as_read:
+            starts = layout.shorten(buffer, starts, *self._as_read)
+        self._as_read = None  # once they are applied, Redis holds something else
+        return _split(buffer, starts)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def words(self) -> NDArray[np.uint64]:
+        """`fixed`, for kernels. From `FIRST_DAY_WORD` on, a word is one day's four cells."""
+        return _records(self.fixed).view(np.uint64)
 
     def where(self, keep: NDArray[np.bool_]) -> "Profiles":
         """Those rows. Their details are shared with this batch, not copied."""
         if keep.all():
             return self
-        rows = np.flatnonzero(keep).tolist()
-        return Profiles(
-            [self.ids[i] for i in rows], self.fixed[keep], [self.details[i] for i in rows]
-        )
+        ids = [self.ids[row] for row in np.flatnonzero(keep).tolist()]
+        return Profiles(ids, _records(self.fixed)[keep].view(FIXED)[:, 0], self.details.where(keep))
 
     def forget_scores(self, rows: NDArray[np.bool_]) -> None:
         self.fixed["as_of"][rows] = NO_DAY
 
     def last_heard(self) -> NDArray[np.int32]:
         """The newest day of any event in each profile; NO_DAY if it is blank or erased."""
-        days = np.fromiter(map(last_described, self.details), np.int32, len(self))
-        return np.asarray(np.maximum(days, self.fixed["newest"].max(axis=1)))
+        described = read_traits(self.details).last_described
+        return np.asarray(np.maximum(described, self.fixed["newest"].max(axis=1)))
 
     def holds_data(self) -> NDArray[np.bool_]:
-        described = np.fromiter(
-            (bool(details.attributes or details.handsets) for details in self.details), bool
+        used = self.fixed["newest"].max(axis=1) > NO_DAY
+        return np.asarray(used | self.details.has("attributes") | self.details.has("handsets"))
+
+    def _packed(self) -> tuple[Buffer, Positions]:
+        return layout.pack(_records(self.fixed), *self.details.encoded())
+
+
+def _records(fixed: NDArray[Any]) -> Buffer:
+    return fixed.view(np.uint8).reshape(-1, layout.SIZE)
+
+
+def _split(buffer: Buffer, starts: Positions) -> list[bytes]:
+    view = buffer.data
+    return [view[start:end].tobytes() for start, end in pairwise(starts.tolist())]
+
+
+def _refuse_other_formats(ids: list[str], buffer: Buffer, starts: Positions) -> None:
+    formats = buffer[starts[:-1]]
+    for row in np.flatnonzero((formats > FORMAT) | (formats == 0))[:1]:
+        raise UnreadableError(
+            f"The profile of {ids[row]!r} is in format {formats[row]}, and this release "
+            f"reads formats 1 to {FORMAT}. Upgrade Retainer."
         )
-        described |= self.fixed["newest"].max(axis=1) > NO_DAY
-        return described
+    for row in np.flatnonzero(np.diff(starts) <= layout.SIZE)[:1]:
+        raise _damaged(ids[row])
 
 
-def last_described(details: Details) -> int:
-    """The newest day of an attribute or a handset sighting."""
-    days = [day for day, _, _ in details.attributes.values()]
-    return max(days + [handset.last_seen for handset in details.handsets], default=NO_DAY)
+def _damaged(subscriber_id: str) -> UnreadableError:
+    return UnreadableError(
+        f"The profile of {subscriber_id!r} is damaged. Delete its key in Redis, and backfill it."
+    )

@@ -11,10 +11,10 @@ ABSENT = 0
 NULL = 1
 ZERO = 2
 
-_DROPPED_BITS = 13  # float32 has 23 bits of mantissa
-_BIAS = (127 - 10) << 10  # the smallest exponent is 2**-10; anything less is zero
+DROPPED_BITS = 13  # float32 has 23 bits of mantissa
+BIAS = (127 - 10) << 10  # the smallest exponent is 2**-10; anything less is zero
 
-TOTALS: NDArray[np.float32] = ((np.arange(2**16, dtype=np.uint32) + _BIAS) << _DROPPED_BITS).view(
+TOTALS: NDArray[np.float32] = ((np.arange(2**16, dtype=np.uint32) + BIAS) << DROPPED_BITS).view(
     np.float32
 )
 TOTALS[[ABSENT, NULL, ZERO]] = np.nan, np.nan, 0
@@ -23,7 +23,7 @@ TOTALS[[ABSENT, NULL, ZERO]] = np.nan, np.nan, 0
 def encode(totals: ArrayLike) -> NDArray[np.uint16]:
     """Codes of non-negative totals. NaN becomes NULL. `TOTALS[codes]` decodes."""
     values = np.ascontiguousarray(totals, dtype=np.float32)
-    rounded = (values.view(np.int32) >> (_DROPPED_BITS - 1)) + 1 >> 1
-    return np.where(np.isnan(values), NULL, np.clip(rounded - _BIAS, ZERO, 2**16 - 1)).astype(
+    rounded = (values.view(np.int32) >> (DROPPED_BITS - 1)) + 1 >> 1
+    return np.where(np.isnan(values), NULL, np.clip(rounded - BIAS, ZERO, 2**16 - 1)).astype(
         np.uint16
     )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.profiles.batch import Profiles, last_described
+from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
-from retainer.profiles.details import Details
+from retainer.profiles.traits import Handsets, Traits, read_traits
 from retainer.profiles.usage import (
     ACTIVE,
     BEFORE,
@@ -22,9 +22,9 @@ from retainer.profiles.usage import (
     UsageSummary,
     summarise,
 )
-from retainer.schemas.attributes import JOINED, LEFT, Attribute, AttributeValue, category_key
+from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
-from retainer.schemas.days import NO_DAY
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
 
 LONG_SILENT_DAYS = 30
@@ -95,40 +95,40 @@ def attribute_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
 def build_features(
     profiles: Profiles, calendar: Calendar, attributes: Mapping[str, Attribute]
 ) -> Features:
-    return features_from(summarise(profiles, calendar), profiles, attributes)
+    kinds = {column.name: column.kind for column in attribute_inputs(attributes)}
+    traits = read_traits(profiles.details, kinds)
+    return features_from(summarise(profiles, calendar, traits), traits, attributes)
 
 
 def features_from(
-    usage: UsageSummary, profiles: Profiles, attributes: Mapping[str, Attribute]
+    usage: UsageSummary, traits: Traits, attributes: Mapping[str, Attribute]
 ) -> Features:
     as_of = usage.ends.max(axis=1)
-    for row in np.flatnonzero(as_of == NO_DAY):  # a deployment without usage
-        as_of[row] = last_described(profiles.details[row])
+    as_of = np.where(as_of == NO_DAY, traits.last_described, as_of)  # a deployment without usage
 
-    handset_numbers, handset_tensors = _handset_features(profiles.details, as_of)
+    handset_numbers, handset_tensors = _handset_features(traits.handsets, as_of)
     numbers = _usage_numbers(usage) | handset_numbers
-    categories = {}
-    for attribute in attribute_inputs(attributes):
-        values = _column(profiles.details, attribute.name)
-        if attribute.kind == "category":
-            categories[attribute.name] = _category_column(values)
-        else:
-            numbers[attribute.name] = _number_column(values, attribute.kind, as_of)
+    for name, column in traits.numbers.items():
+        # A date becomes the days until it, negative once it has passed.
+        is_date = attributes[name].type == "date"
+        numbers[name] = (column - as_of).astype(np.float32) if is_date else column
 
-    left, joined = (
-        _number_column(_column(profiles.details, n), "date", as_of) for n in (LEFT, JOINED)
-    )
-    closed = (left <= 0) & ~(joined > left)  # unless they have come back since
+    closed = (traits.left <= as_of) & ~(traits.joined > traits.left)  # unless they have come back
     known = usage.activity != UNKNOWN
-    since_first_use = np.maximum.accumulate(usage.activity == ACTIVE, axis=1)
+    used = usage.activity == ACTIVE
+    first_use = np.where(used.any(axis=1), used.argmax(axis=1), WINDOW_DAYS).astype(np.uint8)
+    since_first_use = np.arange(WINDOW_DAYS, dtype=np.uint8) >= first_use[:, None]
     return Features(
         as_of=as_of,
         known_through=as_of - known[:, ::-1].argmax(axis=1).astype(np.int32),
         active=~(closed | (usage.idle_days[:, EITHER] >= LONG_SILENT_DAYS)),
-        history_days=(known & since_first_use).sum(axis=1, dtype=np.int32),
+        history_days=(known & since_first_use)
+        .view(np.uint8)
+        .sum(axis=1, dtype=np.uint8)
+        .astype(np.int32),
         usage=usage,
         numbers=numbers,
-        categories=categories,
+        categories=traits.categories,
         tensors=dict(zip(FEEDS, usage.sequences, strict=True)) | handset_tensors,
     )
 
@@ -152,49 +152,26 @@ def _usage_numbers(usage: UsageSummary) -> dict[str, NDArray[np.float32]]:
 
 
 def _handset_features(
-    profiles: list[Details], as_of: NDArray[np.int32]
+    handsets: Handsets, as_of: NDArray[np.int32]
 ) -> tuple[dict[str, NDArray[np.float32]], Tensors]:
-    handsets = [handset for details in profiles for handset in details.handsets]
-    counts = np.array([len(details.handsets) for details in profiles], np.intp)
-    owner = np.repeat(np.arange(len(profiles)), counts)
-    slot = np.arange(len(handsets)) - (np.cumsum(counts) - counts)[owner]
+    counts = handsets.counts
+    owner = np.repeat(np.arange(len(counts)), counts)
+    slot = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
     slots = max(HANDSET_SLOTS, counts.max(initial=0))
 
-    names = np.full((len(profiles), slots, 2), "", object)
-    names[owner, slot, 0] = _category_column([handset.brand for handset in handsets])
-    names[owner, slot, 1] = _category_column([handset.network for handset in handsets])
-    sizes = np.full((len(profiles), slots, 2), np.nan, np.float32)
-    sizes[owner, slot, 0] = np.array([handset.price for handset in handsets], np.float32)
-    sizes[owner, slot, 1] = np.array([handset.screen_inches for handset in handsets], np.float32)
-    first_seen = np.full((len(profiles), slots), np.nan, np.float32)
-    first_seen[owner, slot] = [handset.first_seen for handset in handsets]
+    names = np.full((len(counts), slots, 2), "", object)
+    names[owner, slot, 0], names[owner, slot, 1] = handsets.brand, handsets.network
+    sizes = np.full((len(counts), slots, 2), np.nan, np.float32)
+    sizes[owner, slot, 0], sizes[owner, slot, 1] = handsets.price, handsets.screen_inches
+    first_seen = np.full((slots, len(counts)), np.nan, np.float32)
+    first_seen[slot, owner] = handsets.first_seen
 
     replacements = np.where(counts > 0, counts - 1, np.nan).astype(np.float32)
-    age = np.maximum(as_of - first_seen[:, 0], 0).astype(np.float32)
-    span = np.fmax.reduce(first_seen, axis=1) - np.fmin.reduce(first_seen, axis=1)
+    age = np.maximum(as_of - first_seen[0], 0).astype(np.float32)
+    span = np.fmax.reduce(first_seen) - np.fmin.reduce(first_seen)
     interval = span / np.where(replacements > 0, replacements, np.float32(np.nan))
     columns = (age, interval, age / np.maximum(interval, 1), replacements, sizes[:, 0, 0])
     return dict(zip(_HANDSET_INPUTS, columns, strict=True)), {
         "handset_categories": names[:, :HANDSET_SLOTS],
         "handset_numbers": sizes[:, :HANDSET_SLOTS],
     }
-
-
-def _column(profiles: list[Details], name: str) -> list[AttributeValue]:
-    unknown = (0, 0, None)
-    return [details.attributes.get(name, unknown)[2] for details in profiles]
-
-
-def _category_column(values: list[AttributeValue]) -> NDArray[np.object_]:
-    keys = {value: category_key(value) if type(value) is str else "" for value in set(values)}
-    return np.fromiter(map(keys.__getitem__, values), object, len(values))
-
-
-def _number_column(
-    values: list[AttributeValue], kind: str, as_of: NDArray[np.int32]
-) -> NDArray[np.float32]:
-    """A date becomes the days until it, negative once it has passed."""
-    # What was stored under an earlier declaration of the attribute's type is unknown.
-    stored_as = {"number": float, "date": int, "flag": bool}[kind]
-    column = np.array([v if type(v) is stored_as else np.nan for v in values], np.float32)
-    return (column - as_of).astype(np.float32) if kind == "date" else column

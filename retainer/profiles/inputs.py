@@ -13,7 +13,7 @@ def model_inputs(features: Features, description: Description) -> Tensors:
     inputs = {name: features.tensors[name] for name in description.tensors}
     if description.numbers:
         numbers = [features.numbers[column.name] for column in description.numbers]
-        inputs["numbers"] = np.stack(numbers, axis=1)
+        inputs["numbers"] = np.array(numbers).T
     if description.categories:
         categories = [features.categories[column.name] for column in description.categories]
         inputs["categories"] = np.stack(categories, axis=1)

@@ -1,15 +1,16 @@
 """Reads the windows as the models see them: what is known, its averages and its coarse shape."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
-from retainer.profiles.cells import ABSENT, TOTALS
-from retainer.schemas.attributes import JOINED
+from retainer.profiles.cells import ABSENT, BIAS, DROPPED_BITS, NULL, TOTALS, ZERO
+from retainer.profiles.kernels import kernel
+from retainer.profiles.layout import FIRST_DAY_WORD
+from retainer.profiles.traits import Traits, read_traits
 from retainer.schemas.contract import STEPS
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
@@ -17,6 +18,8 @@ STEP_DAYS = WINDOW_DAYS // STEPS
 WEEK, MONTH, BEFORE = range(3)  # the spans averaged: the last 7 days, the last 30, the 150 before
 EITHER = 2  # beside the two feeds: use of any kind
 UNKNOWN, SILENT, ACTIVE = -1, 0, 1
+
+_NULL_DAY, _ZERO_DAY = (np.full(4, code, np.uint16).view(np.uint64)[0] for code in (NULL, ZERO))
 
 
 class UsageSummary(NamedTuple):
@@ -30,7 +33,7 @@ class UsageSummary(NamedTuple):
     activity: NDArray[np.int8]  # [n, WINDOW_DAYS] of EITHER, ending on the later of `ends`
 
 
-def summarise(profiles: Profiles, calendar: Calendar) -> UsageSummary:
+def summarise(profiles: Profiles, calendar: Calendar, traits: Traits | None = None) -> UsageSummary:
     count = len(profiles)
     summary = UsageSummary(
         window_ends(profiles, calendar),
@@ -40,9 +43,9 @@ def summarise(profiles: Profiles, calendar: Calendar) -> UsageSummary:
         np.empty((count, 3), np.float32),
         np.empty((count, WINDOW_DAYS), np.int8),
     )
-    cells, newest = profiles.fixed["cells"], profiles.fixed["newest"]
     begins = np.array([feed.begins for feed in calendar], np.int32)
-    _summarise(cells, newest, _first_days(profiles), begins, *_gaps(calendar), TOTALS, *summary)
+    arguments: Any = (*_windows(profiles, calendar, traits), begins, *summary)
+    _summarise(*arguments)
     return summary
 
 
@@ -54,46 +57,37 @@ def window_ends(profiles: Profiles, calendar: Calendar) -> NDArray[np.int32]:
 
 def daily_totals(profiles: Profiles, calendar: Calendar) -> NDArray[np.float32]:
     """[n, feed, WINDOW_DAYS, field], each feed ending on its `window_ends`. NaN is unknown."""
-    totals = np.empty((len(profiles), 2, WINDOW_DAYS, 4), np.float32)
-    closed, gaps = _gaps(calendar)
-    for row, first_day in enumerate(_first_days(profiles)):
-        cells, newest = profiles.fixed["cells"][row], profiles.fixed["newest"][row]
-        for feed in range(2):
-            window = totals[row, feed]
-            _unpack(cells[feed], newest[feed], first_day, closed[feed], gaps[feed], TOTALS, window)
-    return totals
+    windows = np.empty((len(profiles), 2, WINDOW_DAYS), np.uint64)
+    cells, newest, first_days, closed, gaps = _windows(profiles, calendar, None)
+    for row, feed in np.ndindex(len(profiles), 2):
+        stored, window = cells[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :], windows[row, feed]
+        _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
+    return TOTALS[windows[..., None].view(np.uint16)]
 
 
-def _first_days(profiles: Profiles) -> NDArray[np.int32]:
-    """Before these days the line was not this subscriber's."""
-    joined = [details.day(JOINED) for details in profiles.details]
-    days = np.array([NO_DAY if day is None else day for day in joined], np.int32)
-    first_days: NDArray[np.int32] = np.maximum(days, profiles.fixed["erased_through"] + 1)
-    return first_days
-
-
-def _gaps(calendar: Calendar) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """The closed days, and what an absent cell stands for 0, 1, 2, ... days before them."""
-    gaps = np.full((2, WINDOW_DAYS), np.nan, np.float32)
-    for index, feed in enumerate(calendar):
+def _windows(profiles: Profiles, calendar: Calendar, traits: Traits | None) -> tuple[Any, ...]:
+    """The stored windows, and all that it takes to fill their gaps."""
+    fixed, joined = profiles.fixed, (traits or read_traits(profiles.details)).joined
+    # Before these days the line was not this subscriber's.
+    first_days = np.fmax(joined, fixed["erased_through"] + 1).astype(np.int32)
+    gaps = np.full((2, 2 * WINDOW_DAYS), _NULL_DAY)  # what an absent day stands for
+    for of_feed, feed in zip(gaps, calendar, strict=True):
         if feed.closed > NO_DAY:
-            gaps[index, : feed.closed - feed.begins + 1] = 0
-            gaps[index, [feed.closed - day for day in feed.unhealthy]] = np.nan
-    return np.array([feed.closed for feed in calendar], np.int32), gaps
+            last = WINDOW_DAYS - 1  # the closed day's place
+            of_feed[max(last - (feed.closed - feed.begins), 0) : last + 1] = _ZERO_DAY
+            of_feed[[last - (feed.closed - day) for day in feed.unhealthy]] = _NULL_DAY
+    closed = np.array([feed.closed for feed in calendar], np.int32)
+    return profiles.words, fixed["newest"].copy(), first_days, closed, gaps
 
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")  # so that 0 / 0 is NaN
-
-
-@_kernel  # type: ignore[untyped-decorator]
+@kernel
 def _summarise(
-    cells: NDArray[np.uint16],
+    cells: NDArray[np.uint64],
     newest: NDArray[np.int32],
     first_days: NDArray[np.int32],
-    begins: NDArray[np.int32],
     closed: NDArray[np.int32],
-    gaps: NDArray[np.float32],
-    totals_by_code: NDArray[np.float32],
+    gaps: NDArray[np.uint64],
+    begins: NDArray[np.int32],
     ends: NDArray[np.int32],
     sequences: NDArray[np.float32],
     means: NDArray[np.float32],
@@ -101,94 +95,112 @@ def _summarise(
     idle_days: NDArray[np.float32],
     activity: NDArray[np.int8],
 ) -> None:
-    window = np.empty((WINDOW_DAYS, 4), np.float32)
-    states = np.empty((2, WINDOW_DAYS), np.int8)
+    window = np.empty(WINDOW_DAYS, np.uint64)
+    codes = window.view(np.uint16)
+    scratch = np.empty((4, 4 * WINDOW_DAYS), np.float32)
+    states = np.full((2, 2 * WINDOW_DAYS), UNKNOWN, np.int8)  # so are the days after a window
     for row in range(len(cells)):
         for feed in range(2):
-            _unpack(
-                cells[row, feed], newest[row, feed], first_days[row],
-                closed[feed], gaps[feed], totals_by_code, window,
-            )  # fmt: skip
-            for field in range(4):
-                _average(
-                    window[:, field], sequences[feed, row, :, field], means[row, feed, :, field]
-                )
+            stored = cells[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :]
+            _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
+            _average(codes, scratch, sequences[feed, row], means[row, feed])
             _classify(window, states[feed])
             idle_days[row, feed] = _count_activity(states[feed], active_share[row, feed])
         _combine(states, ends[row], begins, activity[row])
         idle_days[row, EITHER] = _count_activity(activity[row], active_share[row, EITHER])
 
 
-@_kernel  # type: ignore[untyped-decorator]
-def _unpack(
-    cells: NDArray[np.uint16],
+@kernel
+def _fill_gaps(
+    stored: NDArray[np.uint64],
     newest: int,
     first_day: int,
     closed: int,
-    gaps: NDArray[np.float32],
-    totals_by_code: NDArray[np.float32],
-    window: NDArray[np.float32],
+    gaps: NDArray[np.uint64],
+    window: NDArray[np.uint64],
 ) -> None:
-    end = max(newest, closed)
+    """The days up to the later of `newest` and `closed`, with each absent one zero or null."""
+    end = np.int64(max(newest, closed))
+    moved, gaps = min(end - newest, WINDOW_DAYS), gaps[min(end - closed, WINDOW_DAYS) :]
+    stored = stored[moved:WINDOW_DAYS]
     for position in range(WINDOW_DAYS):
-        day = end - (WINDOW_DAYS - 1 - position)
-        stored = position + (end - newest)
-        if day >= first_day and stored < WINDOW_DAYS and cells[stored, 0] != ABSENT:
-            for field in range(4):
-                window[position, field] = totals_by_code[cells[stored, field]]
-        else:
-            gap = gaps[closed - day] if first_day <= day <= closed else np.float32(np.nan)
-            for field in range(4):
-                window[position, field] = gap
+        window[position] = gaps[position]
+    for position in range(len(stored)):
+        day = stored[position]
+        window[position] = window[position] if day == ABSENT else day
+    for position in range(min(int(first_day - end) + WINDOW_DAYS - 1, WINDOW_DAYS)):
+        window[position] = _NULL_DAY
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@kernel
 def _average(
-    series: NDArray[np.float32], steps: NDArray[np.float32], means: NDArray[np.float32]
+    codes: NDArray[np.uint16],
+    scratch: NDArray[np.float32],
+    steps: NDArray[np.float32],
+    means: NDArray[np.float32],
 ) -> None:
-    zero, one = np.float32(0), np.float32(1)
-    low, high = np.float32(np.inf), zero
-    total, known = zero, zero
-    for step in range(STEPS):
-        if step == STEPS - 30 // STEP_DAYS:
-            means[BEFORE] = total / known
-            total, known = zero, zero
-        step_total, step_known = zero, zero
-        for offset in range(STEP_DAYS):
-            value = series[step * STEP_DAYS + offset]
-            step_total += value if value == value else zero
-            step_known += one if value == value else zero
-            low = value if value < low else low
-            high = value if value > high else high
-        steps[step] = step_total / step_known
-        total += step_total
-        known += step_known
-    means[MONTH] = total / known
+    """All four fields at once: they lie side by side, so the day after is four further on."""
+    totals, known, step_totals, step_known = scratch[0], scratch[1], scratch[2], scratch[3]
+    for cell in range(4 * WINDOW_DAYS):
+        totals[cell], known[cell] = _total(codes[cell]), codes[cell] >= ZERO
+    # From every day on, though only each step's first is read: that is quicker than picking.
+    for cell in range(4 * (WINDOW_DAYS - STEP_DAYS + 1)):
+        total, count = totals[cell], known[cell]
+        for day in range(1, STEP_DAYS):
+            total, count = total + totals[cell + 4 * day], count + known[cell + 4 * day]
+        step_totals[cell], step_known[cell] = total, count
 
-    total, known = zero, zero
-    for position in range(WINDOW_DAYS - 7, WINDOW_DAYS):
-        if series[position] == series[position]:
-            total += series[position]
-            known += one
-    means[WEEK] = total / known
+    for field in range(4):
+        means[BEFORE, field] = _mean(step_totals, step_known, field, 0, WINDOW_DAYS - 30, STEP_DAYS)
+        means[MONTH, field] = _mean(
+            step_totals, step_known, field, WINDOW_DAYS - 30, WINDOW_DAYS, STEP_DAYS
+        )
+        means[WEEK, field] = _mean(totals, known, field, WINDOW_DAYS - 7, WINDOW_DAYS, 1)
+        # Codes order as totals do, and less ZERO, a null one wraps round to the top.
+        lowest, highest = np.uint16(0xFFFF), np.uint16(0)
+        days = codes.view(np.uint64)
+        for position in range(WINDOW_DAYS):
+            code = np.uint16(days[position] >> np.uint64(16 * field))
+            lowest, highest = min(lowest, np.uint16(code - ZERO)), max(highest, code)
+        low, high = _total(np.uint16(lowest + ZERO)), _total(highest)
+        # The paper leaves a constant series undefined; here it is all zeros.
+        scale = np.float32(1) / (high - low) if high > low else np.float32(0)
+        for step in range(STEPS):
+            cell = 4 * STEP_DAYS * step + field
+            steps[step, field] = (step_totals[cell] / step_known[cell] - low) * scale
 
-    # The paper leaves a constant series undefined; here it is all zeros.
-    scale = one / (high - low) if high > low else zero
-    for step in range(STEPS):
-        steps[step] = (steps[step] - low) * scale
+
+@kernel
+def _total(code: np.uint16) -> np.float32:
+    """`TOTALS[code]` without the table, and 0 for a null."""
+    return np.int32((np.int32(code) + BIAS) << DROPPED_BITS if code > ZERO else 0).view(np.float32)
 
 
-@_kernel  # type: ignore[untyped-decorator]
-def _classify(window: NDArray[np.float32], states: NDArray[np.int8]) -> None:
+@kernel
+def _mean(
+    totals: NDArray[np.float32],
+    known: NDArray[np.float32],
+    field: int,
+    start: int,
+    stop: int,
+    by: int,
+) -> np.float32:
+    total, count = np.float32(0), np.float32(0)
+    for day in range(start, stop, by):
+        total, count = total + totals[4 * day + field], count + known[4 * day + field]
+    return total / count
+
+
+@kernel
+def _classify(window: NDArray[np.uint64], states: NDArray[np.int8]) -> None:
     for position in range(WINDOW_DAYS):
-        used, known = False, False
+        largest = np.uint16(0)
         for field in range(4):
-            used |= window[position, field] > 0
-            known |= window[position, field] >= 0
-        states[position] = used + known - 1
+            largest = max(largest, np.uint16(window[position] >> np.uint64(16 * field)))
+        states[position] = ACTIVE if largest > ZERO else SILENT if largest == ZERO else UNKNOWN
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@kernel
 def _combine(
     states: NDArray[np.int8],
     ends: NDArray[np.int32],
@@ -199,25 +211,24 @@ def _combine(
 
     So a stray or a new feed, of which most days are unknown, does not hide anyone's silence.
     """
-    used = (states[0].max() == ACTIVE, states[1].max() == ACTIVE)
-    as_of, unasked = max(ends[0], ends[1]), ACTIVE + 1
-    either[:] = unasked
+    used = (_count(states[0], ACTIVE, 0, WINDOW_DAYS), _count(states[1], ACTIVE, 0, WINDOW_DAYS))
+    as_of, unasked = np.int64(max(ends[0], ends[1])), ACTIVE + 1
+    for position in range(WINDOW_DAYS):
+        either[position] = unasked
     for feed in range(2):
         if not used[feed] and used[1 - feed]:
             continue
-        behind = min(as_of - ends[feed], WINDOW_DAYS)
+        own = states[feed, min(as_of - ends[feed], WINDOW_DAYS) :]
+        counts_from = begins[feed] - as_of + WINDOW_DAYS - 1 if used[feed] else WINDOW_DAYS
         for position in range(WINDOW_DAYS):
-            own, day = position + behind, as_of - (WINDOW_DAYS - 1 - position)
-            state, other = states[feed, own] if own < WINDOW_DAYS else UNKNOWN, either[position]
-            if state == UNKNOWN and (day < begins[feed] or not used[feed]):
-                continue
-            either[position] = ACTIVE if state == ACTIVE or other == ACTIVE else min(state, other)
+            state, other = own[position], either[position]
+            both = ACTIVE if (state == ACTIVE) | (other == ACTIVE) else min(state, other)
+            either[position] = both if (state != UNKNOWN) | (position >= counts_from) else other
     for position in range(WINDOW_DAYS):
-        if either[position] == unasked:
-            either[position] = UNKNOWN
+        either[position] = UNKNOWN if either[position] == unasked else either[position]
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@kernel
 def _count_activity(states: NDArray[np.int8], shares: NDArray[np.float32]) -> float:
     """Fills in the share of active days by span, and returns the idle days."""
     for span, start, stop in (
@@ -225,14 +236,19 @@ def _count_activity(states: NDArray[np.int8], shares: NDArray[np.float32]) -> fl
         (MONTH, WINDOW_DAYS - 30, WINDOW_DAYS),
         (BEFORE, 0, WINDOW_DAYS - 30),
     ):
-        active, known = 0, 0
-        for position in range(start, stop):
-            active += states[position] == ACTIVE
-            known += states[position] != UNKNOWN
-        shares[span] = np.float32(active) / np.float32(known)
+        known = stop - start - _count(states, UNKNOWN, start, stop)
+        shares[span] = np.float32(_count(states, ACTIVE, start, stop)) / np.float32(known)
     idle = 0
     for position in range(WINDOW_DAYS - 1, -1, -1):
         if states[position] == ACTIVE:
             return idle
         idle += states[position] == SILENT
     return idle if idle else np.nan
+
+
+@kernel
+def _count(states: NDArray[np.int8], state: int, start: int, stop: int) -> int:
+    count = np.uint8(0)
+    for position in range(np.uint64(start), np.uint64(stop)):
+        count = np.uint8(count + (states[position] == np.int8(state)))
+    return int(count)

@@ -3,12 +3,13 @@
 from enum import IntEnum
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from retainer.profiles.batch import Profiles
 from retainer.profiles.cells import ABSENT, NULL, ZERO, encode
 from retainer.profiles.changes import Usage
+from retainer.profiles.kernels import kernel
+from retainer.profiles.layout import FIRST_DAY_WORD
 from retainer.schemas.days import WINDOW_DAYS
 
 
@@ -29,11 +30,12 @@ def merge_usage(
     """Returns each event's `Outcome`, and whether each profile changed."""
     outcomes = np.empty(len(usage.row), np.uint8)
     changed = np.zeros(len(profiles), bool)
-    fixed = profiles.fixed
+    newest = profiles.fixed["newest"][:, feed].copy()
     _merge(
-        fixed["cells"][:, feed],
-        fixed["newest"][:, feed],
-        fixed["erased_through"],
+        profiles.words,
+        FIRST_DAY_WORD + feed * WINDOW_DAYS,
+        newest,
+        profiles.fixed["erased_through"].copy(),
         closed_day,
         usage.row,
         usage.day,
@@ -42,12 +44,13 @@ def merge_usage(
         outcomes,
         changed,
     )
+    profiles.fixed["newest"][:, feed] = newest
     return outcomes, changed
 
 
 def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> NDArray[np.float32]:
     """Blanks each total that was sent before a correction of it, and notes new corrections."""
-    affected = np.fromiter((bool(details.corrections) for details in profiles.details), bool)
+    affected = profiles.details.has("corrections")
     affected[usage.row[usage.correction]] = True
     if not affected.any():
         return usage.totals
@@ -70,9 +73,10 @@ def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> ND
     return totals
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _merge(
-    cells: NDArray[np.uint16],
+    words: NDArray[np.uint64],
+    first_word: int,  # of this feed's window
     newest: NDArray[np.int32],
     erased_through: NDArray[np.int32],
     closed_day: int,
@@ -91,9 +95,10 @@ def _merge(
             target[row] = day
     for row in range(len(newest)):
         if target[row] > newest[row]:
-            _advance(cells[row], target[row] - newest[row])
+            _advance(words[row, first_word : first_word + WINDOW_DAYS], target[row] - newest[row])
             newest[row] = target[row]
 
+    cells = words.view(np.uint16)
     for event in range(len(rows)):
         row, day = rows[event], days[event]
         if day <= erased_through[row]:
@@ -101,7 +106,7 @@ def _merge(
         elif day <= max(newest[row], closed_day) - WINDOW_DAYS:
             outcomes[event] = Outcome.TOO_OLD
         else:
-            stored = cells[row, WINDOW_DAYS - 1 - (newest[row] - day)]
+            stored = cells[row, 4 * (first_word + WINDOW_DAYS - 1 - (newest[row] - day)) :]
             outcome = Outcome.FILLED if stored[0] == ABSENT else Outcome.REPEATED
             for field in range(4):
                 code = codes[event, field]
@@ -115,10 +120,9 @@ def _merge(
             outcomes[event] = outcome
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _advance(window: NDArray[np.uint16], days: int) -> None:
+@kernel
+def _advance(window: NDArray[np.uint64], days: int) -> None:
     kept = max(WINDOW_DAYS - days, 0)
     for position in range(kept):
-        for field in range(4):
-            window[position, field] = window[position + days, field]
+        window[position] = window[position + days]
     window[kept:] = ABSENT

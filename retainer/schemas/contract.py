@@ -15,8 +15,9 @@ Outputs:
     PREDICT   probability [B], percentile [B]
     EXPLAIN   effects [B, len(Description.groups)]: how far the logit falls when that group of
               inputs is reset to typical. MLT-DAE adds filled [B, len(Description.numbers)].
-    RESUME    PREDICT with the sequences' summaries [B, Description.summary_width] as further
-              inputs and outputs, named by `summary_name`. A summary given as NaN is computed.
+    RESUME    PREDICT for a caller that does some of the work. Text that `Description.vocabularies`
+              covers is given as int32 codes. The sequences' summaries [B, summary_width] are
+              further inputs and outputs, named by `summary_name`; one given as NaN is computed.
     DESCRIBE  description string [B], for the int32 input request [B]: a `Description` as JSON
 """
 
@@ -42,7 +43,7 @@ SHADOW_LABEL = "shadow"
 # Raise this when a derived input or a tensor changes its meaning: older versions are then refused.
 FEATURE_VERSION = 1
 
-MAX_BATCH = 512
+MAX_BATCH = 1024
 STEPS = 36
 HANDSET_SLOTS = 5
 
@@ -73,7 +74,8 @@ class Description(Struct):
     categories: list[ModelInput]
     groups: list[str]
     tensors: list[str] = []
-    summary_width: int = 0  # 0 if the version has no RESUME
+    summary_width: int = 0  # a version with neither this nor vocabularies has no RESUME
+    vocabularies: dict[str, list[list[str]]] = {}  # see schemas.vocabulary
     metrics: dict[str, float] = {}
     references: dict[str, Reference] = {}  # by input name, and "probability"
     preset: str = "default"

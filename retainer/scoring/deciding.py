@@ -14,6 +14,7 @@ from retainer.alerts.state import RuleState
 from retainer.alerts.thresholds import Scores, fires, must_rearm, rearms
 from retainer.profiles.batch import Profiles
 from retainer.profiles.features import Features
+from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import readable
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
@@ -115,9 +116,8 @@ def subject_of(
 
 
 def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:
-    # Nearly everyone is low, and nearly nobody has been alerted.
-    for row in [row for row, details in enumerate(profiles.details) if details.alerts]:
-        if low[row] and (state := profiles.details[row].alerts.get(name)):
+    for row in np.flatnonzero(low & profiles.details.has("alerts")).tolist():
+        if state := profiles.details[row].alerts.get(name):
             state.armed = True
 
 
@@ -136,7 +136,8 @@ def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPol
 def _values(profiles: Profiles, features: Features, limits: AlertPolicy) -> NDArray[np.float32]:
     if limits.value_attribute in features.numbers:  # it is a model input, and so already a column
         return features.numbers[limits.value_attribute]
-    return np.array([policy.value_of(limits, d.attribute) for d in profiles.details], np.float32)
+    name = limits.value_attribute or ""
+    return read_traits(profiles.details, {name: "number"}).numbers[name]
 
 
 def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:

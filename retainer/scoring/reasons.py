@@ -1,11 +1,14 @@
 """Chooses an alert's reasons by the model's attributions, and names the inputs it lacked."""
 
+from itertools import compress
+
 import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles.details import Details
 from retainer.profiles.features import Features
 from retainer.schemas.contract import Description, Tensors
+from retainer.schemas.events import FEEDS
 from retainer.scoring.phrases import Facts, Phrase, phrase
 
 MAX_REASONS = 3
@@ -24,11 +27,12 @@ def reasons(
 ) -> list[str]:
     """The groups of inputs that raised the score most, strongest first."""
     facts = Facts(description, features, row, details)
-    ranked = sorted(zip(np.nan_to_num(effects).tolist(), description.groups, strict=True))[::-1]
-    raised_by = sum(effect for effect, _ in ranked if effect > 0)
+    by_group = zip(effects.tolist(), description.groups, strict=True)
+    ranked = sorted((entry for entry in by_group if entry[0] > 0), reverse=True)
+    raised_by = sum(effect for effect, _ in ranked)
     told: list[Phrase] = []
     for effect, group in ranked:
-        if effect <= 0 or len(told) == MAX_REASONS or (told and effect < _MIN_SHARE * raised_by):
+        if len(told) == MAX_REASONS or (told and effect < _MIN_SHARE * raised_by):
             break
         new = phrase(facts, group)
         repeats = any(new.text == old.text or new.topics & old.topics for old in told)
@@ -39,16 +43,9 @@ def reasons(
 
 def missing_inputs(description: Description, inputs: Tensors) -> list[list[str]]:
     """By row, the names of the inputs that the model had to do without."""
-    columns = [
-        (i.name, np.isnan(inputs["numbers"][:, n])) for n, i in enumerate(description.numbers)
-    ]
-    columns += [
-        (i.name, inputs["categories"][:, n] == "") for n, i in enumerate(description.categories)
-    ]
-    columns += [
-        (feed, np.isnan(inputs[feed]).all(axis=(1, 2)))
-        for feed in ("calls", "data")
-        if feed in inputs
-    ]
-    names = np.array([name for name, _ in columns], object)
-    return [names[row].tolist() for row in np.stack([gaps for _, gaps in columns], axis=1)]
+    feeds = [feed for feed in FEEDS if feed in inputs]
+    gaps = [np.isnan(inputs["numbers"])] if description.numbers else []
+    gaps += [inputs["categories"] == ""] if description.categories else []
+    gaps += [np.isnan(inputs[feed]).all(axis=(1, 2))[:, None] for feed in feeds]
+    names = [column.name for column in description.numbers + description.categories] + feeds
+    return [list(compress(names, row)) for row in np.concatenate(gaps, axis=1).tolist()]

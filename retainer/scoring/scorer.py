@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from retainer.schemas.contract import PREDICT, RESUME, ModelName, Predictor, Ser
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.settings import Settings
+from retainer.schemas.vocabulary import encode_text
 from retainer.scoring.deciding import Raised, decide
 from retainer.scoring.explaining import explain
 from retainer.scoring.scores import Prediction, record_scores
@@ -87,14 +89,17 @@ class Scorer:
         self, served: ServedVersion, features: Features, keeper: Profiles | None
     ) -> Prediction:
         """`keeper` holds the summaries of earlier calls, and gets this one's."""
-        model, inputs = served.description.model, model_inputs(features, served.description)
-        if keeper and served.description.summary_width:
+        description, inputs = served.description, model_inputs(features, served.description)
+        call = partial(self._predictor.call, description.model, served.version)
+        if keeper and description.summary_width:
             summaries = Summaries(keeper, served, inputs)
-            inputs |= summaries.as_inputs()
-            outputs = await self._predictor.call(model, served.version, RESUME, inputs)
+            inputs = encode_text(inputs, description.vocabularies) | summaries.as_inputs()
+            outputs = await call(RESUME, inputs)
             summaries.keep(outputs)
+        elif description.vocabularies and not description.summary_width:
+            outputs = await call(RESUME, encode_text(inputs, description.vocabularies))
         else:
-            outputs = await self._predictor.call(model, served.version, PREDICT, inputs)
+            outputs = await call(PREDICT, inputs)
         return Prediction(served.version, outputs["probability"], outputs["percentile"])
 
     async def _predict_shadow(

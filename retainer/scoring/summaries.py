@@ -22,11 +22,7 @@ class Summaries:
         self._profiles = profiles
         self._feeds = [feed for feed in FEEDS if feed in inputs]
         record = np.dtype([("key", "<u8"), ("summary", "<f4", served.description.summary_width)])
-        size = record.itemsize * len(self._feeds)
-        nothing = bytes(size)
-        stored = (details.summaries for details in profiles.details)
-        joined = bytearray().join([kept if len(kept) == size else nothing for kept in stored])
-        self._records = np.frombuffer(joined, record).reshape(len(profiles), len(self._feeds))
+        self._records = profiles.details.summaries(record.itemsize * len(self._feeds)).view(record)
 
         keys = np.stack([_keys(inputs[feed], served.identity) for feed in self._feeds], axis=1)
         self._records["summary"][self._records["key"] != keys] = np.nan
@@ -40,9 +36,7 @@ class Summaries:
     def keep(self, outputs: Tensors) -> None:
         for n, feed in enumerate(self._feeds):
             self._records["summary"][:, n] = outputs[summary_name(feed)]
-        rows = self._records.view(f"V{self._records[0].nbytes}").ravel().tolist()
-        for details, row in zip(self._profiles.details, rows, strict=True):
-            details.summaries = row
+        self._profiles.details.set_summaries(self._records.view(np.uint8))
 
 
 def _keys(sequences: NDArray[np.float32], identity: int) -> NDArray[np.uint64]:

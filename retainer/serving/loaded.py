@@ -51,8 +51,8 @@ class LoadedModels:
         if (model, version) in self.failures or not (folder / "saved_model.pb").exists():
             return None
         try:
-            # Requests run side by side; splitting each of them as well costs 15% more CPU.
-            saved = SavedModel(folder, threads_per_op=1)
+            # Requests run side by side; splitting each of them as well only costs CPU.
+            saved = SavedModel(folder, on_callers_thread=True)
             saved.warm_up()
         except Exception as error:  # a broken folder must not take the live versions down
             self.failures[model, version] = str(error)

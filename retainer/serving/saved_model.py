@@ -1,5 +1,6 @@
 """Runs a SavedModel through a v1 session, the way TensorFlow Serving loads it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,18 @@ from retainer.serving.wire import read_tensor
 _WARMUP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 
 tf.get_logger().setLevel("ERROR")  # it calls the v1 loader deprecated, which is the one we want
+# Left to itself, XLA uses half the width of AVX-512, and the LSTMs take a third longer.
+XLA_FLAGS = "--xla_cpu_prefer_vector_width=512"
+os.environ.setdefault("XLA_FLAGS", XLA_FLAGS)
 
 
 class SavedModel:
-    def __init__(self, folder: Path, threads_per_op: int = 0) -> None:
-        """0 threads is one per core."""
+    def __init__(self, folder: Path, on_callers_thread: bool = False) -> None:
+        """Otherwise each call is spread over all cores."""
         self._folder = folder
-        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads_per_op)
+        config = tf.compat.v1.ConfigProto()
+        if on_callers_thread:
+            config.intra_op_parallelism_threads, config.inter_op_parallelism_threads = 1, -1
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(folder))

@@ -7,7 +7,6 @@ from typing import Any
 
 import grpc
 import structlog
-import tensorflow as tf
 from tensorflow_serving.apis import (
     get_model_metadata_pb2,
     get_model_status_pb2,
@@ -19,10 +18,10 @@ from tensorflow_serving.apis import (
 from retainer.schemas.contract import MAX_BATCH, PREDICT
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.servers import Tls
+from retainer.serving import wire
 from retainer.serving.loaded import LoadedModel, LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.saved_model import SavedModel
-from retainer.serving.wire import read_tensor
 
 log = structlog.get_logger()
 
@@ -43,7 +42,7 @@ class Services(
         if signature not in saved.signatures:
             context.abort(_Code.FAILED_PRECONDITION, f"Serving signature {signature} not found")
         try:
-            inputs = {name: read_tensor(tensor) for name, tensor in request.inputs.items()}
+            inputs = {name: wire.read_tensor(tensor) for name, tensor in request.inputs.items()}
             rows = {tensor.shape[:1] for tensor in inputs.values()}
             if len(rows) != 1 or not (0,) < min(rows) <= (MAX_BATCH,):
                 raise ValueError(f"inputs need one batch size, from 1 to {MAX_BATCH}")
@@ -115,11 +114,10 @@ def _spec(request: Any, version: int) -> dict[str, Any]:
 
 def _write_output(tensor: Any, array: Any) -> None:
     """In the typed fields, where clients of TensorFlow Serving look for it."""
-    tensor.dtype = tf.as_dtype(array.dtype).as_datatype_enum
-    for size in array.shape:
-        tensor.tensor_shape.dim.add(size=size)
-    values = tensor.string_val if array.dtype == object else tensor.float_val
-    values.extend(array.ravel().tolist())
+    ours = wire.TensorProto()
+    wire.write_tensor(ours, array)
+    ours.float_val, ours.tensor_content = ours.tensor_content, b""
+    tensor.MergeFromString(ours.SerializeToString())
 
 
 def start_server(services: Services, address: str, tls: Tls | None = None) -> tuple[Any, int]:

@@ -18,7 +18,7 @@ FIELDS = {
         "int32 dtype 1",
         "TensorShapeProto tensor_shape 2",
         "bytes tensor_content 4",
-        "repeated float float_val 5",
+        "bytes float_val 5",  # officially packed floats; this way nobody makes objects of them
         "repeated int32 int_val 7",
         "repeated string string_val 8",  # officially bytes; this way protobuf does the UTF-8
     ],
@@ -48,6 +48,7 @@ FIELDS = {
 PREDICT_METHOD = "/tensorflow.serving.PredictionService/Predict"
 
 _FLOAT, _INT32, _STRING = 1, 3, 7  # TensorFlow's DataType
+_DATA_TYPES: dict[np.dtype[Any], int] = {np.dtype(np.float32): _FLOAT, np.dtype(np.int32): _INT32}
 
 
 def _build_pool() -> Any:
@@ -69,9 +70,9 @@ def _build_pool() -> Any:
 
 
 _POOL = _build_pool()
-PredictRequest, PredictResponse, ModelServerConfig = (
+TensorProto, PredictRequest, PredictResponse, ModelServerConfig = (
     message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
-    for name in ("PredictRequest", "PredictResponse", "ModelServerConfig")
+    for name in ("TensorProto", "PredictRequest", "PredictResponse", "ModelServerConfig")
 )
 
 
@@ -82,7 +83,7 @@ def write_tensor(tensor: Any, array: NDArray[Any]) -> None:
         tensor.dtype = _STRING
         tensor.string_val.extend(array.ravel().tolist())
     else:
-        tensor.dtype = {"float32": _FLOAT, "int32": _INT32}[array.dtype.name]
+        tensor.dtype = _DATA_TYPES[array.dtype]
         tensor.tensor_content = array.tobytes()
 
 
@@ -95,6 +96,8 @@ def read_tensor(tensor: Any) -> NDArray[Any]:
         values = np.fromiter(tensor.string_val[:], object, len(tensor.string_val))
     else:
         dtype = np.float32 if tensor.dtype == _FLOAT else np.int32
-        listed = tensor.float_val if tensor.dtype == _FLOAT else tensor.int_val
-        values = np.array(listed, dtype) if listed else np.frombuffer(tensor.tensor_content, dtype)
+        given = (
+            tensor.float_val if dtype is np.float32 else tensor.int_val
+        ) or tensor.tensor_content
+        values = np.frombuffer(given, dtype) if type(given) is bytes else np.array(given, dtype)
     return values.reshape([dim.size for dim in tensor.tensor_shape.dim])

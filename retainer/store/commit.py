@@ -64,7 +64,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
     drawn = np.frombuffer(os.urandom(8 * len(profiles)), np.uint64)
     profiles.fixed["revision"][update.write] = drawn[update.write]
     profiles.fixed["revision"][update.delete] = 0
-    values = profiles.to_bytes()
+    values = profiles.to_edits()
     for row in np.flatnonzero(update.delete):
         values[row] = b""
     buckets = redis.buckets_of(profiles.ids)

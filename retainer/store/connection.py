@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import hiredis
 import numpy as np
 from numpy.typing import NDArray
 from redis import exceptions
@@ -93,6 +94,15 @@ def public_address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+class _BulkPacking:
+    """redis-py inspects each argument in Python, which costs as much as Redis does with it."""
+
+    def pack_command(self, *args: Any) -> Any:
+        if args[0] in ("MGET", "EVALSHA"):
+            return [hiredis.pack_command(args)]
+        return super().pack_command(*args)  # type: ignore[misc]
+
+
 def _open(url: str, settings: RedisSettings) -> Any:
     options: dict[str, Any] = {
         "socket_timeout": _TIMEOUT_S,
@@ -106,7 +116,10 @@ def _open(url: str, settings: RedisSettings) -> Any:
     try:
         if settings.cluster:
             return RedisCluster.from_url(url, **options)
-        return Redis.from_url(url, socket_read_size=1 << 20, **options)
+        client = Redis.from_url(url, socket_read_size=1 << 20, **options)
+        pool = client.connection_pool  # the URL's scheme has chosen its class
+        pool.connection_class = type("Connection", (_BulkPacking, pool.connection_class), {})
+        return client
     except (ValueError, TypeError, exceptions.RedisClusterException):
         raise RetainerError(
             "Setting redis.url: write it as redis://user:password@host:port"

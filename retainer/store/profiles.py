@@ -9,6 +9,7 @@ from retainer.profiles.batch import Profiles
 from retainer.store.connection import Connection
 
 PAGE = 2048
+_PER_REPLY = 256  # a megabyte, which stays in the CPU's cache on its way through both processes
 
 
 async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
@@ -17,9 +18,11 @@ async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
 
     async def read(bucket: int) -> None:
         rows = np.flatnonzero(buckets == bucket).tolist()
-        values = await redis.call("mget", redis.profile_keys(bucket, [ids[row] for row in rows]))
-        for row, value in zip(rows, values, strict=True):
-            stored[row] = value
+        keys = redis.profile_keys(bucket, [ids[row] for row in rows])
+        for start in range(0, len(rows), _PER_REPLY):
+            values = await redis.call("mget", keys[start : start + _PER_REPLY])
+            for row, value in zip(rows[start : start + _PER_REPLY], values, strict=True):
+                stored[row] = value
 
     await asyncio.gather(*map(read, np.unique(buckets).tolist()))
     return Profiles.from_bytes(ids, stored)

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
 from retainer.profiles.merging import merge
-from retainer.schemas.contract import ModelName
+from retainer.schemas.contract import MAX_BATCH, ModelName
 from retainer.schemas.days import to_day
 from retainer.schemas.outputs import DeadLetter
 from retainer.schemas.settings import Settings
@@ -24,8 +25,9 @@ from retainer.store.state import RestartedError, Spans, State, read_state
 from retainer.stream.metrics import Metrics
 from retainer.stream.publishing import Publisher
 
-PART_SUBSCRIBERS = 1024
-_LANES = 3  # one each for the worker's own arithmetic, the model server, and Redis and Kafka
+PART_SUBSCRIBERS = MAX_BATCH
+_LANES = 4  # parts in flight. More keep the cores busier, and cost 15 MB each
+_LOOP_TURNS = 10  # enough for a request to get from a coroutine onto the wire
 
 # History that is still arriving looks long gone until its recent part comes.
 _EXPIRY_RESPITE_DAYS = 7
@@ -40,6 +42,11 @@ class Work:
     sweeping: bool = False
 
 
+class Underway(NamedTuple):
+    work: Work
+    task: asyncio.Task[bool]  # whether it was applied
+
+
 @dataclass
 class BatchRunner:
     redis: Connection
@@ -47,26 +54,39 @@ class BatchRunner:
     publisher: Publisher
     settings: Settings
     metrics: Metrics
+    _lanes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LANES), init=False)
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
 
-    async def run(self, work: Work) -> State:
-        """A large fetch goes in parts, so that one is scored while others are read and written."""
+    async def run(self, work: Work, earlier: Underway | None = None) -> State:
+        """A large fetch goes in parts, so that one is scored while others are read and written.
+
+        Its first parts may run beside the last ones of an `earlier` fetch.
+        """
         servers: list[str] = []
-        if len(work.changes.ids) <= PART_SUBSCRIBERS:
+        in_parts = len(work.changes.ids) > PART_SUBSCRIBERS
+        if earlier and not (in_parts and _may_overlap(earlier.work, work)):
+            await asyncio.wait([earlier.task])
+            earlier = None
+        if not in_parts:
             return await self._run_in_order(work, servers)
         # Parts check the offsets and leave them be. They move once every part is in.
-        unmoved = {partition: (start, start) for partition, (start, _) in work.spans.items()}
+        applied = (earlier.work if earlier else work).spans
+        unmoved = {partition: (start, start) for partition, (start, _) in applied.items()}
         parts = (
             replace(work, changes=changes, dead_letters=[], spans=unmoved)
             for changes in work.changes.split(PART_SUBSCRIBERS)
         )
 
         async def lane() -> None:
-            for part in parts:
-                await self._run_in_order(part, servers)
+            async with self._lanes:
+                for part in parts:
+                    await self._run_in_order(part, servers)
 
         lanes = (lane() for _ in range(_LANES))
         for failure in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
             raise failure
+        if earlier:  # if it has failed, its offsets have not moved, and these are refused
+            await asyncio.wait([earlier.task])
         return await self._run_in_order(replace(work, changes=Changes([])), servers)
 
     async def _run_in_order(self, work: Work, servers: list[str]) -> State:
@@ -89,6 +109,7 @@ class BatchRunner:
                 servers[:] = servers or state.servers
                 if servers != state.servers:
                     raise RestartedError
+            await self._give_way()
             with timed("merge"):
                 update = Update.of(profiles, merge(profiles, changes, state.calendar))
                 _attach_progress(update, work, state)
@@ -102,6 +123,12 @@ class BatchRunner:
             if not committed.lost.any():
                 return state
             changes = changes.only(committed.lost)
+
+    async def _give_way(self) -> None:
+        """Lets other lanes' requests out first, so that the servers work during our arithmetic."""
+        async with self._turn:
+            for _ in range(_LOOP_TURNS):
+                await asyncio.sleep(0)
 
     async def _score(
         self, update: Update, state: State, sweeping: bool
@@ -137,6 +164,14 @@ class BatchRunner:
         profiles, days = update.profiles, self.settings.worker.expire_after_days
         untouched = profiles.fixed["changed_on"] < utc_day() - _EXPIRY_RESPITE_DAYS
         return np.asarray(untouched & (profiles.last_heard() < last_closed(calendar) - days))
+
+
+def _may_overlap(earlier: Work, later: Work) -> bool:
+    """Merging ignores order, except that of a correction and the totals around it."""
+    ends = {partition: end for partition, (_, end) in earlier.spans.items()}
+    starts = {partition: start for partition, (start, _) in later.spans.items()}
+    usages = (*earlier.changes.usage, *later.changes.usage)
+    return ends == starts and not any(usage.correction.any() for usage in usages)
 
 
 def _attach_progress(update: Update, work: Work, state: State) -> None:

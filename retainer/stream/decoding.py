@@ -2,10 +2,11 @@
 
 import datetime
 import re
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -20,6 +21,7 @@ from retainer.schemas.events import (
     FEEDS,
     MAX_MESSAGE_BYTES,
     USAGE_FIELDS,
+    Feed,
 )
 from retainer.schemas.messages import input_types
 from retainer.schemas.outputs import DeadLetter, DeadLetterKind
@@ -48,6 +50,11 @@ class Decoded:
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
 
+class _Valid(NamedTuple):
+    events: list[Any]
+    timestamps_ms: list[int]
+
+
 class _RejectedError(Exception):
     def __init__(self, kind: DeadLetterKind, reason: str) -> None:
         self.kind, self.reason = kind, reason[:_MAX_REASON_CHARS]
@@ -63,37 +70,40 @@ class Decoder:
 
     def decode(self, fetched: Iterable[Sequence[Record]], today: int) -> Decoded:
         """`fetched` holds lists of records, each from one topic."""
-        valid: dict[Topic, list[tuple[Any, int]]] = {source: [] for source in self._decoders}
+        valid = {source: _Valid([], []) for source in self._decoders}
         dead_letters = []
         tomorrow = to_date(today + 1)
-        for records in filter(None, fetched):
+
+        waiting = deque(filter(None, fetched))
+        while waiting:
+            records = waiting.popleft()
             source = self._sources[records[0].topic]
-            parse, keep = self._decoders[source].decode, valid[source].append
-            totals = _TOTALS.get(source)
-            for record in records:
-                try:
-                    event = _parsed(record.value, parse, tomorrow)
-                    if totals and totals(event) == _NO_TOTALS:
-                        names = ", ".join(event.__struct_encode_fields__[2:6])
-                        raise _RejectedError("invalid", f"It has none of {names}")
-                    keep((event, record.timestamp))
-                except _RejectedError as rejected:
-                    dead_letters.append(_dead_letter(record, rejected))
+            try:
+                values = [record.value for record in records]
+                events = _parsed(values, self._decoders[source].decode, source, tomorrow)
+            except _RejectedError as rejected:
+                if len(records) == 1:
+                    dead_letters.append(_dead_letter(records[0], rejected))
+                else:
+                    waiting.extendleft([record] for record in reversed(records))
+            else:
+                valid[source].events.extend(events)
+                valid[source].timestamps_ms.extend([record.timestamp for record in records])
         return Decoded(self._changes(valid, today), dead_letters)
 
-    def _changes(self, valid: dict[Topic, list[tuple[Any, int]]], today: int) -> Changes:
+    def _changes(self, valid: dict[Topic, _Valid], today: int) -> Changes:
         rows: dict[str, int] = {}
 
         def row(event: Any) -> int:
             return rows.setdefault(event.subscriber_id, len(rows))
 
-        calls, data = (_usage(valid[feed], rows) for feed in FEEDS)
+        calls, data = (_usage(feed, valid[feed], rows) for feed in FEEDS)
         attributes = [
             AttributeUpdate(row(event), self._day(event, at_ms, today), at_ms, self._values(event))
-            for event, at_ms in valid["subscribers"]
+            for event, at_ms in zip(*valid["subscribers"], strict=True)
         ]
-        sightings = [Sighting(row(event), _handset(event)) for event, _ in valid["handsets"]]
-        erasures = [Erased(row(event), to_day(event.date)) for event, _ in valid["erasures"]]
+        sightings = [Sighting(row(event), _handset(event)) for event in valid["handsets"].events]
+        erasures = [Erased(row(event), to_day(event.date)) for event in valid["erasures"].events]
         return Changes(list(rows), (calls, data), attributes, sightings, erasures)
 
     def _day(self, event: Any, timestamp_ms: int, today: int) -> int:
@@ -108,39 +118,44 @@ class Decoder:
         return {name: _stored(value) for name, value in given if value is not UNSET}
 
 
-def _parsed(value: bytes | None, parse: Any, tomorrow: datetime.date) -> Any:
-    if value is None:
+def _parsed(values: list[Any], parse: Any, source: Topic, tomorrow: datetime.date) -> list[Any]:
+    """Checks many at once. The reason is exact where there is only one."""
+    if None in values:
         raise _RejectedError("tombstone", "It has no value. To forget a subscriber, use `erase`.")
-    if len(value) > MAX_MESSAGE_BYTES:
-        reason = f"It is {len(value):,} bytes long, and the limit is {MAX_MESSAGE_BYTES:,}"
+    if (size := max(map(len, values))) > MAX_MESSAGE_BYTES:
+        reason = f"It is {size:,} bytes long, and the limit is {MAX_MESSAGE_BYTES:,}"
         raise _RejectedError("oversized", reason)
     try:
-        event = parse(value)
+        events = list(map(parse, values))
     except msgspec.ValidationError as error:
         raise _RejectedError("invalid", str(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        if found := _NOT_A_NUMBER.search(value):
+        if found := _NOT_A_NUMBER.search(values[0]):
             name, spelling = (part.decode(errors="replace") for part in found.groups())
             raise _RejectedError("invalid", f"{spelling} is not finite - at `$.{name}`") from None
         raise _RejectedError("malformed", f"Not JSON in UTF-8: {error}") from None
-    if event.date is not None and not EARLIEST_DATE <= event.date <= tomorrow:
-        when = "after tomorrow" if event.date > tomorrow else f"before {EARLIEST_DATE}"
-        raise _RejectedError("bad_date", f"The date {event.date} is {when}")
-    if event.subscriber_id.isspace():
+    for date in {event.date for event in events} - {None}:
+        if not EARLIEST_DATE <= date <= tomorrow:
+            when = "after tomorrow" if date > tomorrow else f"before {EARLIEST_DATE}"
+            raise _RejectedError("bad_date", f"The date {date} is {when}")
+    if any(map(str.isspace, [event.subscriber_id for event in events])):
         raise _RejectedError("invalid", "The subscriber_id is blank")
-    return event
+    if source in _TOTALS and _NO_TOTALS in map(_TOTALS[source], events):
+        names = ", ".join(events[0].__struct_encode_fields__[2:6])
+        raise _RejectedError("invalid", f"It has none of {names}")
+    return events
 
 
-def _usage(events: list[tuple[Any, int]], rows: dict[str, int]) -> Usage:
-    fields = [msgspec.structs.astuple(event) for event, _ in events]
-    ids, dates, *totals, corrections = zip(*fields, strict=True) if fields else [()] * 7
+def _usage(feed: Feed, valid: _Valid, rows: dict[str, int]) -> Usage:
+    events, dates = valid.events, [event.date for event in valid.events]
     days = {date: to_day(date) for date in set(dates)}
+    totals = [list(map(attrgetter(name), events)) for name in USAGE_FIELDS[feed]]
     return Usage(
-        np.array([rows.setdefault(name, len(rows)) for name in ids], np.int32),
-        np.array([days[date] for date in dates], np.int32),
-        np.array(totals, np.float32).T,
-        np.array(corrections, bool),
-        np.array([timestamp for _, timestamp in events], np.int64),
+        np.array([rows.setdefault(event.subscriber_id, len(rows)) for event in events], np.int32),
+        np.fromiter(map(days.__getitem__, dates), np.int32, len(dates)),
+        np.array(totals, float).astype(np.float32).T,
+        np.array([event.correction for event in events], bool),
+        np.array(valid.timestamps_ms, np.int64),
     )
 
 

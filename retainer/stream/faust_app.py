@@ -113,7 +113,7 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         self._subscribed.set()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[Any, Any]]:
-        """One message per fetch, and the next only when the agent is done: memory stays flat."""
+        """One message per fetch, and the next only when the agent asks: memory stays flat."""
         # Faust routes by partition. Every fetch travels under this one, whoever is assigned it.
         app, carrier = self.app, TP(input_topics(self.app.kafka)[0], 0)
         await self._subscribed.wait()

@@ -18,7 +18,8 @@ from retainer.stream.kafka import client_options, kafka_errors
 
 log = structlog.get_logger()
 
-_MAX_RECORDS = 16_384
+_MAX_RECORDS = 8192
+_BACKLOG_RECORDS = 2048
 _RECORDS_PER_TURN = 512
 _TOP_UP_MS = 3
 _COMMIT_EVERY_S = 1
@@ -31,6 +32,7 @@ class Fetch:
     records: list[list[Any]] = field(default_factory=list)  # each list is from one partition
     spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
     lag: dict[Partition, int] = field(default_factory=dict)
+    backlog: bool = False  # so much is waiting that the next fetch may start before this is applied
 
 
 class Reader:
@@ -39,6 +41,7 @@ class Reader:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._sought: Any = None
+        self._unapplied_from: dict[Any, int] | None = None
         self._committed_at = 0.0
         self._committing: asyncio.Task[None] | None = None
         session_ms = int(settings.session_timeout_s * 1000)
@@ -60,7 +63,7 @@ class Reader:
         return self._assignment(), [tuple(tp) for tp in self.consumer.assignment()]
 
     async def seek(self, assignment: Any, offsets: dict[Partition, int]) -> None:
-        self._sought = assignment
+        self._sought, self._unapplied_from = assignment, None
         for partition, offset in offsets.items() if self._is_positioned() else ():
             self.consumer.seek(TopicPartition(*partition), offset)
 
@@ -69,7 +72,8 @@ class Reader:
         if not self._is_positioned():
             return None
         starts = self._positions()
-        self._commit_now_and_then(starts)
+        self._commit_now_and_then(self._unapplied_from or starts)
+        self._unapplied_from = None
         try:
             with kafka_errors(self._settings):
                 fetched = await self._records(timeout_s)
@@ -80,11 +84,11 @@ class Reader:
         if not self._is_positioned():
             return None
         ends = self._positions()  # beyond the last record, where transaction markers follow it
-        return Fetch(
-            fetched,
-            {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends},
-            {(tp.topic, tp.partition): self._lag(tp, end) for tp, end in ends.items()},
-        )
+        spans = {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends}
+        lag = {(tp.topic, tp.partition): self._lag(tp, end) for tp, end in ends.items()}
+        if backlog := sum(lag.values()) >= _BACKLOG_RECORDS:
+            self._unapplied_from = starts
+        return Fetch(fetched, spans, lag, backlog)
 
     async def _records(self, timeout_s: float) -> list[list[Any]]:
         """All that has arrived, up to a limit, so batches grow with the backlog.

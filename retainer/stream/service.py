@@ -1,7 +1,6 @@
 """`retainer worker`: connects the parts, runs the Faust app, and stops within a deadline."""
 
 import asyncio
-import gc
 import os
 import signal
 import threading
@@ -25,6 +24,7 @@ from retainer.stream.probes import Health, start_probes
 from retainer.stream.producer import Producer
 from retainer.stream.publishing import Publisher
 from retainer.stream.recovery import check_marker
+from retainer.stream.warming import load_kernels, reuse_memory
 from retainer.stream.worker import Worker, patiently
 
 log = structlog.get_logger()
@@ -51,6 +51,7 @@ async def _run(settings: Settings) -> None:
     http = start_probes(
         settings.worker.http_host, settings.worker.http_port, health, metrics.registry
     )
+    await load_kernels()
     async with AsyncExitStack() as stack:
         redis = await stack.enter_async_context(Connection(settings.redis))
         models = await stack.enter_async_context(ServingClient(settings.serving))
@@ -67,7 +68,7 @@ async def _run(settings: Settings) -> None:
         app = build_app(settings.kafka, worker)
         try:
             await app.start()
-            _collect_garbage_rarely()
+            reuse_memory()
             log.info("started", name=worker.name, http=http)
             stopped = asyncio.create_task(app.wait_until_stopped())
             stopped.add_done_callback(lambda _: worker.fail(RuntimeError("Faust has stopped")))
@@ -78,18 +79,10 @@ async def _run(settings: Settings) -> None:
             raise
         finally:
             worker.failure.cancel()
-            # Finishing the batch saves others from redoing it. It is not needed for safety.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(worker.busy.acquire(), settings.worker.stop_timeout_s / 4)
+            await worker.finish(settings.worker.stop_timeout_s / 4)
             await app.stop()
             with suppress(UnavailableError):
                 await withdraw_report(redis, worker.name)
-
-
-def _collect_garbage_rarely() -> None:
-    """A batch makes many small objects and few cycles; by default a quarter of the time is lost."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 def _exit_after(timeout_s: float, status: int) -> None:

@@ -5,9 +5,9 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import structlog
 
@@ -15,7 +15,7 @@ from retainer.schemas.days import today
 from retainer.schemas.errors import UnavailableError
 from retainer.store.state import BehindError, Partition, RestartedError, State
 from retainer.store.workers import WorkerReport, publish_report
-from retainer.stream.batch import BatchRunner, Work
+from retainer.stream.batch import BatchRunner, Underway, Work
 from retainer.stream.chores import Chores
 from retainer.stream.closing import due_day
 from retainer.stream.decoding import Decoder
@@ -57,12 +57,15 @@ class Worker:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.patience_s = 0.0
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.busy = asyncio.Lock()  # held through a fetch, so that a stop can wait for its end
+        self._busy = asyncio.Lock()  # held through a fetch, so that a stop can wait for its end
         self._runner = runner
         self._cluster = cluster
         self._health = health
         self._decoder = Decoder(runner.settings)
         self._chores = Chores(runner, cluster, self.name)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._underway: Underway | None = None
+        self._due_chores: asyncio.Task[None] | None = None
         self._report = WorkerReport(self.name, http, time.time(), 0, 0, None, None)
         self._events_since_report = 0
 
@@ -74,32 +77,67 @@ class Worker:
         return await self._patiently(lambda: starting_offsets(redis, self._cluster, partitions))
 
     async def handle(self, fetch: Fetch) -> bool:
-        async with self.busy:
-            work = self._decode(fetch)
-            try:
-                state = await self._patiently(lambda: self._runner.run(work))
-            except BehindError:
-                log.warning("rewinding", cause="Redis has not got the events before this fetch")
-                self._runner.metrics.rewinds.inc()
-                return False
-            self._note_progress(fetch, work, state)
-            await self._do_chores(state, caught_up=not any(fetch.lag.values()))
-            return True
+        """With a backlog, it returns once the fetch before is applied, so that no core waits."""
+        async with self._busy:
+            earlier, work = self._underway, self._decode(fetch)
+            task = self._spawn(self._apply(work, fetch.lag, earlier))
+            self._underway = Underway(work, task)
+            if fetch.backlog and (earlier is None or await earlier.task):
+                return True
+            applied, self._underway = await task, None
+            return applied and (earlier is None or earlier.task.result())
+
+    async def finish(self, timeout_s: float) -> None:
+        """Finishing what is under way saves others from redoing it. It is not needed for safety."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._busy.acquire()
+                await asyncio.gather(*self._tasks, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
 
     def fail(self, error: Exception) -> None:
         if not self.failure.done():
             self.failure.set_exception(error)
 
+    def _spawn(self, job: Coroutine[None, None, _T]) -> asyncio.Task[_T]:
+        def ended(task: asyncio.Task[_T]) -> None:
+            self._tasks.remove(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self.fail(error)
+
+        self._tasks.add(task := asyncio.create_task(job))
+        task.add_done_callback(ended)
+        return task
+
     def _decode(self, fetch: Fetch) -> Work:
-        with self._runner.metrics.timed("decode"):
+        metrics = self._runner.metrics
+        with metrics.timed("decode"):
             decoded = self._decoder.decode(fetch.records, today(self._runner.settings.time_zone))
         oldest_ms = min((records[0].timestamp for records in fetch.records), default=None)
+        for records in fetch.records:
+            metrics.events.labels(records[0].topic).inc(len(records))
+            self._events_since_report += len(records)
+        fetch.records.clear()  # the largest thing in memory, and Faust holds on to the fetch
         return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms)
 
+    async def _apply(self, work: Work, lag: dict[Partition, int], earlier: Underway | None) -> bool:
+        try:
+            state = await self._patiently(lambda: self._runner.run(work, earlier))
+        except BehindError:
+            log.warning("rewinding", cause="Redis has not got the events before this fetch")
+            self._runner.metrics.rewinds.inc()
+            return False
+        self._note_progress(work, lag, state)
+        await self._do_chores(state, caught_up=not any(lag.values()))
+        return True
+
     async def _do_chores(self, state: State, caught_up: bool) -> None:
+        # Beside the fetches, as another worker's would be, so that no alert waits for them.
+        if self._due_chores is None or self._due_chores.done():
+            self._due_chores = self._spawn(self._run_due_chores())
         self.patience_s = _IDLE_PATIENCE_S
         try:
-            await self._chores.run_due()
             if caught_up and await self._chores.sweep_a_page(state):
                 self.patience_s = 0
         except RestartedError:
@@ -107,6 +145,10 @@ class Worker:
         except UnavailableError as error:
             log.warning("sweep_postponed", cause=str(error))
         await self._send_report()
+
+    async def _run_due_chores(self) -> None:
+        with suppress(RestartedError):  # the next batch recovers
+            await self._chores.run_due()
 
     async def _patiently(self, step: Callable[[], Awaitable[_T]]) -> _T:
         async def recovering() -> _T:
@@ -125,19 +167,16 @@ class Worker:
         with suppress(UnavailableError):  # the version that we asked for may have been unloaded
             await self._chores.refresh_versions()
 
-    def _note_progress(self, fetch: Fetch, work: Work, state: State) -> None:
+    def _note_progress(self, work: Work, lag: dict[Partition, int], state: State) -> None:
         metrics = self._runner.metrics
         self._health.turn(self._chores.waiting_for)
         if self._chores.waiting_for:  # fetches from a Kafka that is away are merely empty
             metrics.waits.inc()
-        self._report.partitions = len(fetch.spans)
-        for records in fetch.records:
-            metrics.events.labels(records[0].topic).inc(len(records))
-            self._events_since_report += len(records)
+        self._report.partitions = len(work.spans)
         if work.oldest_event_ms is not None:
             self._report.latency_ms = max(time.time() * 1000 - work.oldest_event_ms, 0)
         if self._report_is_due():
-            metrics.show_lag(fetch.lag)
+            metrics.show_lag(lag)
             metrics.show_calendar(state.calendar, due_day(self._runner.settings, time.time()))
 
     def _report_is_due(self) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import ModelName
+from retainer.schemas.vocabulary import encode_text
 from retainer.training.examples import Examples
 from retainer.training.mrpm.encodings import measure_vocabularies
-from retainer.training.network import encode_text
 from retainer.training.splits import Split
 
 LIGHTGBM = "LightGBM"

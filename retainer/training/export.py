@@ -17,20 +17,20 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from retainer.schemas.contract import (
     DESCRIBE,
     EXPLAIN,
-    MAX_BATCH,
     PREDICT,
     RESUME,
     Description,
     Tensors,
     summary_name,
 )
+from retainer.schemas.vocabulary import OTHER_CODE, codes_by_word
 from retainer.training.calibration import Calibration
-from retainer.training.network import OTHER_CODE, Network, codes_by_word
+from retainer.training.network import Network
 from retainer.training.signatures import Signatures
 
 # XLA compiles once per batch size, and a server has to warm up each of them before it starts.
-BLOCK_ROWS = {PREDICT: (8, 64, MAX_BATCH), EXPLAIN: (8,)}
-_CALL_COST_ROWS = 8  # running one more block costs about as much as this many rows
+BLOCK_ROWS = {PREDICT: (8, 32, 128, 512), EXPLAIN: (8,)}
+_CALL_COST_ROWS = 6  # running one more block costs about as much as this many rows
 WARM_UP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 
 
@@ -48,7 +48,9 @@ def export(
         name: tf.TensorSpec((None, *cells.shape[1:]), _dtype(cells), name)
         for name, cells in sample.items()
     }
-    described = msgspec.json.encode(replace(description, summary_width=numeric.summary_width))
+    described = msgspec.json.encode(
+        replace(description, summary_width=numeric.summary_width, vocabularies=network.vocabularies)
+    )
     signatures = {
         PREDICT: _trace(shell.predict).get_concrete_function(**specs),
         EXPLAIN: _trace(shell.explain).get_concrete_function(**specs),
@@ -56,7 +58,8 @@ def export(
             lambda request: {"description": tf.fill(tf.shape(request), described)}
         ).get_concrete_function(tf.TensorSpec([None], tf.int32, "request")),
     }
-    if network.branches:
+    if network.branches or network.vocabularies:
+        specs |= {name: tf.TensorSpec(specs[name].shape, tf.int32, name) for name in shell.tables}
         shape, names = (None, numeric.summary_width), map(summary_name, network.branches)
         specs |= {name: tf.TensorSpec(shape, tf.float32, name) for name in names}
         signatures[RESUME] = _trace(shell.resume).get_concrete_function(**specs)
@@ -101,7 +104,7 @@ class _Shell:
             name: self._completed(name, inputs[name], inputs.pop(summary_name(name)))
             for name in self._branches
         }
-        scores = _in_blocks(self._head, self._encoded(inputs) | summaries, BLOCK_ROWS[PREDICT])
+        scores = _in_blocks(self._head, inputs | summaries, BLOCK_ROWS[PREDICT])
         return scores | {summary_name(name): summary for name, summary in summaries.items()}
 
     def explain(self, **inputs: Any) -> Tensors:

@@ -7,10 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
-
-UNKNOWN_CODE = 0  # the text was ""
-OTHER_CODE = 1  # the text is not in the vocabulary
-FIRST_CODE = 2
+from retainer.schemas.vocabulary import Vocabularies, encode_text
 
 _ROWS_AT_ONCE = 2048
 
@@ -28,7 +25,7 @@ class Network:
     """
 
     core: keras.Model
-    vocabularies: dict[str, list[list[str]]]  # by text input, then by position on its last axis
+    vocabularies: Vocabularies
     branches: dict[str, keras.Model] = field(default_factory=dict)
     head: keras.Model | None = None
 
@@ -41,22 +38,5 @@ class Network:
         return np.asarray(outputs["logit"])
 
 
-def encode_text(inputs: Tensors, vocabularies: dict[str, list[list[str]]]) -> Tensors:
-    return inputs | {
-        name: np.stack([_codes(inputs[name][..., i], words) for i, words in enumerate(columns)], -1)
-        for name, columns in vocabularies.items()
-    }
-
-
-def codes_by_word(words: list[str]) -> dict[str, int]:
-    return {"": UNKNOWN_CODE} | {word: code for code, word in enumerate(words, FIRST_CODE)}
-
-
 def take_rows(inputs: Tensors, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> Tensors:
     return {name: cells[rows] for name, cells in inputs.items()}
-
-
-def _codes(texts: NDArray[np.object_], words: list[str]) -> NDArray[np.int32]:
-    known = codes_by_word(words)
-    codes = [known.get(text, OTHER_CODE) for text in texts.ravel().tolist()]
-    return np.array(codes, np.int32).reshape(texts.shape)

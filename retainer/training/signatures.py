@@ -52,17 +52,17 @@ class Signatures:
     def explain(self, inputs: Tensors) -> Tensors:
         """The head sees each row as it is and once per group; the branches run only once."""
         variants = 1 + len(self._description.groups)
-        varied = {}
-        for name, cells in self.branched(inputs).items():
+        branched, varied = self.branched(inputs), {}
+        for name, cells in branched.items():
             reset = tf.where(
                 self._resets(name, cells.shape.rank), self._typical[name], cells[:, None]
             )
             varied[name] = tf.reshape(reset, [-1, *cells.shape[1:]])
         with self._frozen():
-            outputs = self._head(varied)
+            outputs, unvaried = self._head(varied), self._head(branched)  # XLA drops what is unread
         logits = self._calibration.slope * tf.reshape(outputs["logit"], [-1, variants])
         effects = {"effects": logits[:, :1] - logits[:, 1:]}
-        return effects | ({"filled": outputs["filled"][::variants]} if "filled" in outputs else {})
+        return effects | ({"filled": unvaried["filled"]} if "filled" in unvaried else {})
 
     def _resets(self, name: str, rank: int) -> NDArray[np.bool_]:
         """[variant, ...]: which cells of an input each variant resets. The first resets none."""

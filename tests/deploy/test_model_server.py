@@ -14,6 +14,7 @@ from uv import find_uv_bin
 from retainer.schemas.contract import DESCRIBE, EXPLAIN, MAX_BATCH, MODELS, PREDICT
 from retainer.schemas.servers import ServingSettings
 from retainer.serving.client import ServingClient
+from retainer.serving.saved_model import XLA_FLAGS
 from tests.deploy.images import DEPLOY, run
 from tests.serving.test_contract import inputs_for
 
@@ -88,7 +89,15 @@ async def test_exports_answer_the_same_under_the_images_tensorflow(
     calls = {str(models / model / "1"): calls_for(models / model / "1") for model in MODELS}
     exchange = tmp_path / "calls.pickle"
     exchange.write_bytes(pickle.dumps(calls))
-    run(python, "-P", Path(__file__).with_name("run_export.py"), exchange)
+    # XLA aborts on a flag that it does not know.
+    run(
+        "env",
+        f"XLA_FLAGS={XLA_FLAGS}",
+        python,
+        "-P",
+        Path(__file__).with_name("run_export.py"),
+        exchange,
+    )
     used, answers = pickle.loads(exchange.read_bytes())
     assert used == version
 

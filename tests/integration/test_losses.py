@@ -97,7 +97,7 @@ def test_a_redis_that_may_evict_is_refused(deployment, own_redis):
 
 
 def test_a_profile_in_a_newer_format_is_left_alone(deployment, own_redis):
-    key, newer = f"{deployment.settings.redis.key_prefix}:{{0}}:p:a", b"\x02\x00" + bytes(50)
+    key, newer = f"{deployment.settings.redis.key_prefix}:{{0}}:p:a", b"\x63\x00" + bytes(50)
     own_redis.client.set(key, newer)
     deployment.produce("calls", [call_event("a")])
     assert_gives_up(deployment.start("worker"), "Upgrade Retainer")

@@ -1,19 +1,22 @@
-"""A stored profile opens, whole, in every later release. Never regenerate the fixture."""
+"""A stored profile opens, whole, in every later release. Never regenerate a fixture."""
 
 from pathlib import Path
 
 import pytest
 
 from retainer.alerts.state import RuleState
-from retainer.profiles.batch import NewerFormatError, Profiles
+from retainer.profiles.batch import Profiles, UnreadableError
 from retainer.scoring.subscriber import view_subscriber
 from tests.builders import TODAY, closed_through
 
-FORMAT_1 = (Path(__file__).parent / "profile-format-1.bin").read_bytes()
+FORMAT_1, FORMAT_2 = (
+    (Path(__file__).parent / f"profile-format-{number}.bin").read_bytes() for number in (1, 2)
+)
 
 
-def test_a_profile_in_format_1_opens_whole():
-    profiles = Profiles.from_bytes(["007"], [FORMAT_1])
+@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_a_profile_opens_whole(stored):
+    profiles = Profiles.from_bytes(["007"], [stored])
     view = view_subscriber(profiles, closed_through(TODAY))
     assert view.usage["calls"].totals["out_seconds"][-3:] == [600, 0, 61]
     assert view.usage["calls"].totals["in_calls"][-1] is None
@@ -40,5 +43,11 @@ def test_a_profile_in_format_1_opens_whole():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(NewerFormatError, match="format 2, and this release reads format 1"):
-        Profiles.from_bytes(["007"], [b"\x02" + FORMAT_1[1:]])
+    with pytest.raises(UnreadableError, match="format 3, and this release reads formats 1 to 2"):
+        Profiles.from_bytes(["007"], [b"\x03" + FORMAT_1[1:]])
+
+
+@pytest.mark.parametrize("damaged", [FORMAT_2[:100], FORMAT_2[:-9], FORMAT_2 + b"\0"], ids=len)
+def test_a_damaged_profile_is_named(damaged):
+    with pytest.raises(UnreadableError, match="'008' is damaged"):
+        Profiles.from_bytes(["007", "008", "009"], [FORMAT_2, damaged, FORMAT_2])

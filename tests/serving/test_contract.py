@@ -6,6 +6,7 @@
 import os
 
 import grpc
+import msgspec
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -25,10 +26,12 @@ from retainer.schemas.contract import (
     MODELS,
     PREDICT,
     RESUME,
+    Description,
     summary_name,
 )
 from retainer.schemas.events import FEEDS
 from retainer.schemas.servers import ServingSettings
+from retainer.schemas.vocabulary import encode_text
 from retainer.serving.client import ServingClient
 
 
@@ -108,19 +111,24 @@ async def test_a_row_scores_the_same_in_any_batch(address, channel, model):
     np.testing.assert_allclose(alone["probability"], together["probability"][-5:-4], atol=1e-5)
 
 
-def test_resuming_from_summaries_gives_the_same_and_does_use_them(channel):
+def test_resuming_gives_the_same_from_codes_and_does_use_summaries(channel, model):
     def call(signature, inputs):
-        spec = {"name": "upgrade", "version_label": LIVE_LABEL, "signature_name": signature}
+        spec = {"name": model, "version_label": LIVE_LABEL, "signature_name": signature}
         return predict(channel, inputs, **spec)[1]
 
-    defined = signatures(channel, "upgrade")[1]
-    inputs = inputs_for(defined[RESUME], 70)
-    calls, data = (summary_name(feed) for feed in FEEDS)
-    inputs[calls][:], inputs[data][:] = np.nan, np.nan
-    whole = call(PREDICT, {name: inputs[name] for name in defined[PREDICT].inputs})
-    first = call(RESUME, inputs)
-    inputs[calls][::2], inputs[data][:] = first[calls][::2], first[data]
-    inputs["data"] = np.zeros_like(inputs["data"])
+    described = call(DESCRIBE, {"request": np.zeros(1, np.int32)})["description"][0]
+    description = msgspec.json.decode(described, type=Description)
+    if not (description.vocabularies or description.summary_width):
+        pytest.skip("This version has no RESUME")
+    inputs = inputs_for(signatures(channel, model)[1][PREDICT], 70)
+    whole = call(PREDICT, inputs)
+    feeds = [feed for feed in FEEDS if feed in inputs]
+    unknown = np.full((70, description.summary_width), np.nan, np.float32)
+    inputs = encode_text(inputs, description.vocabularies)
+    first = call(RESUME, inputs | {summary_name(feed): unknown for feed in feeds})
+    for feed in feeds:
+        inputs[summary_name(feed)] = first[summary_name(feed)].copy()
+        inputs[summary_name(feed)][::2], inputs[feed][1::2] = np.nan, 0
     for resumed in (first, call(RESUME, inputs)):
         np.testing.assert_allclose(resumed["probability"], whole["probability"], atol=1e-5)
 

@@ -26,6 +26,10 @@ def test_our_messages_are_a_subset_of_the_official_ones(ours, official):
     def compare(mine, theirs):
         for field in mine.fields:
             other = theirs.fields_by_name[field.name]
+            if field.name == "float_val":  # packed numbers travel as one string of bytes
+                assert (field.number, field.type, other.is_packed) == (5, field.TYPE_BYTES, True)
+                assert (other.number, other.type) == (5, field.TYPE_FLOAT)
+                continue
             assert (field.number, field.is_repeated) == (other.number, other.is_repeated)
             same_on_the_wire = (
                 {field.TYPE_INT32, field.TYPE_ENUM},

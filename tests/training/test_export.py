@@ -163,7 +163,11 @@ def test_only_mlt_dae_fills_gaps(model):
 def test_it_describes_itself(model):
     texts = model.call(DESCRIBE, {"request": np.zeros(2, np.int32)})["description"]
     assert [msgspec.json.decode(text, type=Description) for text in texts] == [
-        replace(model.description, summary_width=32 if model.network.branches else 0)
+        replace(
+            model.description,
+            summary_width=32 if model.network.branches else 0,
+            vocabularies=model.network.vocabularies,
+        )
     ] * 2
 
 

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
+from retainer.schemas.vocabulary import FIRST_CODE
 from retainer.training.mlt_dae import fit_mlt_dae
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.core import MltDae
 from retainer.training.mlt_dae.fitting import run_core
 from retainer.training.mlt_dae.presets import PRESETS
 from retainer.training.mlt_dae.smote import nearest, oversample
-from retainer.training.network import FIRST_CODE, Network, take_rows
+from retainer.training.network import Network, take_rows
 
 FITTING, HELD_OUT = slice(0, 1200), slice(1200, None)
 

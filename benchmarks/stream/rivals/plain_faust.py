@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 from redis.asyncio import Redis
 
-from retainer.profiles.batch import Profiles
 from retainer.profiles.cells import ABSENT, TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import WINDOW_DAYS, to_date, to_day
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.schemas.loading import load_settings
 
+from .packed import Packed
 from .stock import StockScorer
 from .windows import merge_events
 
@@ -54,7 +54,7 @@ def as_hashes(profiles):
 
 
 def from_hashes(ids, hashes):
-    profiles, events = Profiles.blank(ids), {feed: [] for feed in FEEDS}
+    profiles, events = Packed.from_bytes(ids, [None] * len(ids)), {feed: [] for feed in FEEDS}
     for row, fields in enumerate(hashes):
         profiles.details[row] = msgspec.json.decode(fields.pop("details"), type=Details)
         for field, totals in fields.items():

@@ -1,6 +1,6 @@
 """The tuned peer: Quix Streams, a batching sink, packed windows, NumPy, overlapping gRPC calls.
 
-Usage: python -m benchmarks.stream.rivals.quix_peer COMMIT_INTERVAL_S
+Usage: python -m benchmarks.stream.rivals.quix_peer COMMIT_INTERVAL_S BATCH
 """
 
 import datetime
@@ -15,12 +15,11 @@ from quixstreams import Application
 from quixstreams.sinks import BaseSink
 from redis import Redis
 
-from retainer.profiles.batch import Profiles
-from retainer.schemas.contract import MAX_BATCH
 from retainer.schemas.days import to_day
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.schemas.loading import load_settings
 
+from .packed import Packed
 from .stock import StockScorer
 from .windows import merge_events
 
@@ -36,8 +35,9 @@ def decoder(feed):
 class ScoringSink(BaseSink):
     """Holds raw values until the checkpoint, across partitions, and scores each subscriber once."""
 
-    def __init__(self, settings):
+    def __init__(self, settings, batch):
         super().__init__()
+        self._batch = batch
         self._kafka, self._scorer = settings.kafka, StockScorer(settings)
         self._redis = Redis.from_url(
             settings.redis.url.get_secret_value(), socket_read_size=1 << 20
@@ -69,8 +69,8 @@ class ScoringSink(BaseSink):
                 np.array(totals, np.float32).T,
             ))  # fmt: skip
         ids, pending = list(rows), deque()
-        for start in range(0, len(ids), MAX_BATCH):
-            pending.append(self._submit(ids[start : start + MAX_BATCH], start, feeds))
+        for start in range(0, len(ids), self._batch):
+            pending.append(self._submit(ids[start : start + self._batch], start, feeds))
             if len(pending) == IN_FLIGHT:
                 self._finish(pending.popleft())
         for submitted in pending:
@@ -78,7 +78,7 @@ class ScoringSink(BaseSink):
         self._producer.flush()
 
     def _submit(self, ids, start, feeds):
-        profiles = Profiles.from_bytes(ids, self._redis.mget([self._key + name for name in ids]))
+        profiles = Packed.from_bytes(ids, self._redis.mget([self._key + name for name in ids]))
         for feed, (rows, days, totals) in enumerate(feeds):
             ours = (rows >= start) & (rows < start + len(ids))
             merge_events(profiles, feed, rows[ours] - start, days[ours], totals[ours])
@@ -95,7 +95,7 @@ class ScoringSink(BaseSink):
         self._redis.mset(dict(zip(keys, profiles.to_bytes(), strict=True)))
 
 
-def main(commit_interval_s):
+def main(commit_interval_s, batch):
     settings = load_settings()
     app = Application(
         settings.kafka.servers,
@@ -108,7 +108,7 @@ def main(commit_interval_s):
         auto_create_topics=False,
         loglevel="WARNING",
     )
-    sink = ScoringSink(settings)
+    sink = ScoringSink(settings, batch)
     for feed in FEEDS:
         app.dataframe(app.topic(settings.kafka.topic(feed), value_deserializer="bytes")).sink(sink)
     gc.freeze()
@@ -117,4 +117,4 @@ def main(commit_interval_s):
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]))
+    main(float(sys.argv[1]), int(sys.argv[2]))

@@ -45,8 +45,9 @@ class StockScorer:
 
     def submit(self, profiles):
         """Returns at once, so that the next batch is prepared while this one is scored."""
-        usage = windows.summarise(profiles, self._calendar)
-        features = features_from(usage, profiles, self._settings.attributes)
+        traits = profiles.traits(self._settings.attributes)
+        usage = windows.summarise(profiles, self._calendar, traits.joined)
+        features = features_from(usage, traits, self._settings.attributes)
         return profiles, features, {model: self._call(model, features) for model in MODELS}
 
     def collect(self, submitted):

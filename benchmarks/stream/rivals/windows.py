@@ -25,14 +25,14 @@ def merge_events(profiles, feed, rows, days, totals):
     np.maximum.at(cells, (rows, DAYS - 1 - (ends[rows] - days)), encode(totals))
 
 
-def summarise(profiles, calendar):
-    count = len(profiles)
+def summarise(profiles, calendar, joined):
+    count = len(profiles.ids)
     closed = np.array([feed.closed for feed in calendar], np.int32)
     ends = np.maximum(profiles.fixed["newest"], closed)
     cells = profiles.fixed["cells"].copy()
     _shift_left(cells.reshape(-1, DAYS, 4), (ends - profiles.fixed["newest"]).ravel(), ABSENT)
 
-    joined = np.array([details.day("joined") or NO_DAY for details in profiles.details], np.int32)
+    joined = np.nan_to_num(joined, nan=NO_DAY).astype(np.int32)
     days = ends[:, :, None] + (_POSITIONS - DAYS + 1).astype(np.int32)
     theirs = days >= joined[:, None, None]
     zero = theirs & (days <= closed[:, None]) & (cells[..., 0] == ABSENT)

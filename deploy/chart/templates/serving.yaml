@@ -43,7 +43,9 @@ spec:
             - --xla_{{ $gpu | ternary "gpu" "cpu" }}_compilation_enabled=true
             # Clients look for new replicas only when a connection ends.
             - --grpc_channel_arguments=grpc.max_connection_age_ms=60000
-          env: [{ name: HOME, value: /tmp }]
+          env:
+            - { name: HOME, value: /tmp }
+            - { name: XLA_FLAGS, value: --xla_cpu_prefer_vector_width=512 }
           ports: [{ name: grpc, containerPort: 8500 }, { name: metrics, containerPort: 8501 }]
           # It opens its ports once the models are loaded and warm.
           startupProbe: { tcpSocket: { port: grpc }, periodSeconds: 5, failureThreshold: 120 }

@@ -2,7 +2,8 @@
 -- Writes one bucket's share of a batch, or nothing. Redis does not roll back, so every check
 -- comes before the first write; and the line above makes a full Redis refuse the whole script.
 -- KEYS: state, filled, counts, today's counts, outbox, unscored, then the profiles
--- ARGV: the plan (JSON), the outbox entry, the revisions read (8 bytes each), then the profiles
+-- ARGV: the plan (JSON), the outbox entry, the revisions read (8 bytes each), then for each
+-- profile its value, a patch (see profiles/layout.py), or nothing to delete it
 local state, filled, counts, counts_today, outbox, unscored = unpack(KEYS, 1, 6)
 local plan, entry, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
 local profiles = #KEYS - 6
@@ -33,7 +34,17 @@ if #lost > 0 then return {'raced', lost} end
 local some_unscored = redis.call('EXISTS', unscored) == 1
 for i = 1, profiles do
   local key, value = KEYS[6 + i], ARGV[3 + i]
-  if value == '' then redis.call('DEL', key) else redis.call('SET', key, value) end
+  if value == '' then
+    redis.call('DEL', key)
+  elseif string.byte(value) ~= 0 then
+    redis.call('SET', key, value)
+  else
+    local following, at, piece = 2
+    while following <= #value do
+      at, piece, following = struct.unpack('<I4I4c0', value, following)
+      redis.call('SETRANGE', key, at, piece)
+    end
+  end
   if some_unscored then redis.call('SREM', unscored, key) end
 end
 for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[7 + i]) end

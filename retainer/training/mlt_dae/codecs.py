@@ -10,9 +10,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from retainer.schemas.vocabulary import FIRST_CODE, OTHER_CODE, UNKNOWN_CODE
 from retainer.training.mlt_dae.columns import LARGEST, Columns, NumberColumn
 from retainer.training.mlt_dae.presets import Shape
-from retainer.training.network import FIRST_CODE, OTHER_CODE, UNKNOWN_CODE
 
 Tensor: TypeAlias = Any  # of whichever backend Keras runs on
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
 from retainer.schemas.training import Preset
+from retainer.schemas.vocabulary import encode_text
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.core import MltDae
 from retainer.training.mlt_dae.objectives import Filling, Joint, Layerwise
 from retainer.training.mlt_dae.presets import FILLING, FILLING_STEPS, PRESETS, Recipe
 from retainer.training.mlt_dae.smote import oversample
-from retainer.training.network import Network, encode_text
+from retainer.training.network import Network
 from retainer.training.stopping import OnEpoch, train_to_best
 
 Labels = NDArray[np.integer]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from retainer.schemas.contract import Tensors
-from retainer.training.network import UNKNOWN_CODE
+from retainer.schemas.vocabulary import UNKNOWN_CODE
 
 NEIGHBOURS = 5
 DISTANCES_AT_ONCE = 4_000_000

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from retainer.profiles.drift import quantile_edges
 from retainer.schemas.contract import Tensors
+from retainer.schemas.vocabulary import FIRST_CODE, UNKNOWN_CODE
 from retainer.training.mlt_dae.codecs import Tensor
-from retainer.training.network import FIRST_CODE, UNKNOWN_CODE
 
 BINS = 5
 AGE_BANDS = (16, 22, 28, 34, 40, 46, 52)

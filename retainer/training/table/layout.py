@@ -12,9 +12,9 @@ from retainer.history.batch import cell_text
 from retainer.schemas.attributes import category_key
 from retainer.schemas.contract import Tensors
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.vocabulary import FIRST_CODE
 from retainer.training.mlt_dae.codecs import FILLED_WORDS
 from retainer.training.mlt_dae.columns import LARGEST
-from retainer.training.network import FIRST_CODE
 
 Kind: TypeAlias = Literal["number", "category", "date", "flag"]
 

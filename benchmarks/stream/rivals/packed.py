@@ -1,0 +1,70 @@
+"""Packed profiles for the rivals: NumPy records and MessagePack, with no compiled loops."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from retainer.profiles.batch import BLANK
+from retainer.profiles.details import Details
+from retainer.profiles.features import attribute_inputs
+from retainer.profiles.layout import FIXED, SIZE
+from retainer.profiles.traits import Handsets, Traits
+from retainer.schemas.attributes import JOINED, LEFT, category_key
+from retainer.schemas.days import NO_DAY
+
+_decode = msgspec.msgpack.Decoder(Details).decode
+_encode = msgspec.msgpack.Encoder().encode
+_BLANK = BLANK.tobytes() + _encode(Details())
+_UNKNOWN = (0, 0, None)
+
+
+@dataclass
+class Packed:
+    ids: list
+    fixed: np.ndarray
+    details: list
+
+    @classmethod
+    def from_bytes(cls, ids, stored):
+        views = [memoryview(value or _BLANK) for value in stored]
+        fixed = np.frombuffer(bytearray().join([view[:SIZE] for view in views]), FIXED)
+        return cls(ids, fixed, [_decode(view[SIZE:]) for view in views])
+
+    def to_bytes(self):
+        raw = self.fixed.view(np.uint8).data
+        return [
+            b"".join((raw[start : start + SIZE], _encode(details)))
+            for start, details in zip(range(0, len(raw), SIZE), self.details, strict=True)
+        ]
+
+    def traits(self, attributes):
+        def column(name):
+            return [details.attributes.get(name, _UNKNOWN)[2] for details in self.details]
+
+        inputs = attribute_inputs(attributes)
+        handsets = [handset for details in self.details for handset in details.handsets]
+        return Traits(
+            {i.name: _numbers(column(i.name)) for i in inputs if i.kind != "category"},
+            {i.name: _keys(column(i.name)) for i in inputs if i.kind == "category"},
+            _numbers(column(JOINED)),
+            _numbers(column(LEFT)),
+            np.full(len(self.ids), NO_DAY, np.int32),  # only needed where there is no usage
+            Handsets(
+                np.array([len(details.handsets) for details in self.details], np.intp),
+                _keys([handset.brand for handset in handsets]),
+                _keys([handset.network for handset in handsets]),
+                _numbers([handset.price for handset in handsets]),
+                _numbers([handset.screen_inches for handset in handsets]),
+                _numbers([handset.first_seen for handset in handsets]),
+            ),
+        )
+
+
+def _numbers(values):
+    return np.array(values, np.float32)  # None becomes NaN
+
+
+def _keys(texts):
+    keys = {text: category_key(text or "") for text in set(texts)}
+    return np.fromiter(map(keys.__getitem__, texts), object, len(texts))

@@ -1,0 +1,44 @@
+"""Gets a worker's process ready for speed, before it takes any partition."""
+
+import asyncio
+import gc
+import sys
+
+import numpy as np
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import EMPTY_CALENDAR
+from retainer.profiles.changes import Changes, Usage
+from retainer.profiles.features import build_features
+from retainer.profiles.kernels import all_cached
+from retainer.profiles.merging import merge
+
+_LARGEST_BUFFER_BYTES = 24_000_000
+
+
+async def load_kernels() -> None:
+    """Compiling takes seconds on a new machine, which the first events should not wait for."""
+    if not all_cached():  # in a child, as the compiler never gives its 120 MB back
+        await (await asyncio.create_subprocess_exec(sys.executable, "-m", __name__)).wait()
+    await asyncio.to_thread(_run_kernels)
+
+
+def _run_kernels() -> None:
+    event = Usage.of(np.zeros(1, np.int32), np.zeros(1, np.int32), np.ones((1, 4), np.float32))
+    profiles = Profiles.from_bytes(["nobody"], [None])
+    merge(profiles, Changes(profiles.ids, (event, event)))
+    build_features(profiles, EMPTY_CALENDAR, {})
+    profiles.to_edits()
+
+
+def reuse_memory() -> None:
+    # glibc keeps freed blocks up to the largest that it has seen freed (mallopt(3)). Otherwise
+    # each batch's buffers go back to the system, and are faulted in again page by page.
+    np.empty(_LARGEST_BUFFER_BYTES, np.uint8)
+    # A batch makes many small objects and few cycles; by default a quarter of the time is lost.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+if __name__ == "__main__":
+    _run_kernels()
