@@ -1,5 +1,6 @@
 """The `retainer` command. Each command imports what it needs when it runs, so --help is quick."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -13,6 +14,7 @@ from retainer.schemas.errors import RetainerError
 
 def main() -> None:
     quiet_libraries()
+    _tune_memory()
     try:
         load_commands()(prog_name="retainer")
     except RetainerError as error:
@@ -24,6 +26,14 @@ def main() -> None:
         sys.exit(
             f"Error: this command needs a full install of Retainer, and {error.name} is absent."
         )
+
+
+def _tune_memory() -> None:
+    # Batches make many small objects and few cycles; by default a quarter of the time is lost.
+    gc.set_threshold(50_000)
+    # glibc keeps freed blocks up to the largest that it has seen freed (mallopt(3)). Otherwise
+    # each batch's buffers go back to the system, and are faulted in again page by page.
+    bytes(24_000_000)
 
 
 def load_commands() -> typer.Typer:

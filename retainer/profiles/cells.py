@@ -23,7 +23,9 @@ TOTALS[[ABSENT, NULL, ZERO]] = np.nan, np.nan, 0
 def encode(totals: ArrayLike) -> NDArray[np.uint16]:
     """Codes of non-negative totals. NaN becomes NULL. `TOTALS[codes]` decodes."""
     values = np.ascontiguousarray(totals, dtype=np.float32)
-    rounded = (values.view(np.int32) >> (DROPPED_BITS - 1)) + 1 >> 1
-    return np.where(np.isnan(values), NULL, np.clip(rounded - BIAS, ZERO, 2**16 - 1)).astype(
-        np.uint16
-    )
+    rounded = values.view(np.int32) >> (DROPPED_BITS - 1)
+    rounded += 1 - 2 * BIAS
+    rounded >>= 1
+    codes = np.clip(rounded, ZERO, 2**16 - 1, out=rounded).astype(np.uint16)
+    codes[np.isnan(values)] = NULL
+    return codes

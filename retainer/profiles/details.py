@@ -1,5 +1,6 @@
 """The variable-length part of a profile. Fields are stored by position: only ever append."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -22,9 +23,10 @@ class Handset(Struct, array_like=True, gc=False):
     price: float | None = None
     screen_inches: float | None = None
 
-    @property
-    def identity(self) -> tuple[str, str]:
-        return category_key(self.brand), category_key(self.model)
+
+@lru_cache(2**14)
+def handset_identity(brand: str, model: str) -> tuple[str, str]:
+    return category_key(brand), category_key(model)
 
 
 class Details(Struct, array_like=True, gc=False):

@@ -1,7 +1,8 @@
 """Merges events into profiles. The result does not depend on their order or on repeats."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -11,12 +12,13 @@ from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
 from retainer.profiles.cells import ABSENT
 from retainer.profiles.changes import AttributeUpdate, Changes, Usage
-from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset
+from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset, handset_identity
 from retainer.profiles.window import Outcome, merge_usage
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.events import FEEDS
 
 _T = TypeVar("_T", str, float)
+_RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
 
 
 @dataclass
@@ -59,18 +61,23 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
 
     erased_through = profiles.fixed["erased_through"].tolist()
     for update in changes.attributes:
-        if update.day > erased_through[update.row]:
-            merged.changed[update.row] |= _set_attributes(profiles.details[update.row], update)
+        row = update.row
+        if update.day > erased_through[row] and _set_attributes(profiles.details[row], update):
+            merged.changed[row] = True
+    sightings = defaultdict(list)
     for row, handset in changes.sightings:
         if handset.last_seen > erased_through[row]:
-            merged.changed[row] |= _add_sighting(profiles.details[row], handset)
+            sightings[row].append(handset)
+    for row, handsets in sightings.items():
+        if _add_sightings(profiles.details[row], handsets):
+            merged.changed[row] = True
     return merged
 
 
 def _set_attributes(details: Details, update: AttributeUpdate) -> bool:
-    changed = False
-    for name, value in update.values.items():
-        offered, stored = (update.day, update.timestamp_ms, value), details.attributes.get(name)
+    changed, (_, day, timestamp_ms, values) = False, update
+    for name, value in values.items():
+        offered, stored = (day, timestamp_ms, value), details.attributes.get(name)
         if stored is None or _replaces(offered, stored):
             details.attributes[name] = offered
             changed = True
@@ -88,17 +95,13 @@ def _replaces(offered: Dated, stored: Dated) -> bool:
     return type(new) is not type(old) or repr(new) > repr(old)
 
 
-def _add_sighting(details: Details, seen: Handset) -> bool:
-    identity = seen.identity
-    handsets = []
-    for known in details.handsets:
-        if known.identity == identity:
-            seen = _combined(known, seen)
-        else:
-            handsets.append(known)
-    handsets.append(seen)
-    handsets.sort(key=lambda h: (h.last_seen, h.first_seen, h.brand, h.model), reverse=True)
-    before, details.handsets = details.handsets, handsets[:MAX_HANDSETS]
+def _add_sightings(details: Details, sightings: list[Handset]) -> bool:
+    handsets: dict[tuple[str, str], Handset] = {}
+    for seen in details.handsets + sightings:
+        known = handsets.get(identity := handset_identity(seen.brand, seen.model))
+        handsets[identity] = _combined(known, seen) if known else seen
+    before = details.handsets
+    details.handsets = sorted(handsets.values(), key=_RECENCY, reverse=True)[:MAX_HANDSETS]
     return details.handsets != before
 
 

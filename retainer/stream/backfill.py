@@ -1,5 +1,6 @@
 """Loads history straight into Redis, beside any live traffic."""
 
+import asyncio
 from collections.abc import Callable
 
 from retainer.history.folder import History
@@ -22,8 +23,9 @@ from retainer.stream.erasure import read_erasures
 from retainer.stream.kafka import Cluster, input_topics
 from retainer.stream.recovery import lost_offsets
 
-# Redis does nothing else while one script writes these; it stays at a few milliseconds.
-_SUBSCRIBERS_PER_WRITE = 2000
+# Redis does nothing else while one script writes these; it stays at some tens of milliseconds.
+_SUBSCRIBERS_PER_WRITE = 2500  # half of a bucket of the history
+_LANES = 3  # one each for reading, merging and Redis
 
 
 async def backfill(
@@ -42,13 +44,22 @@ async def backfill(
         await refuse_eviction(redis)
         before = await read_state(redis)
         await mark_backfilling(redis, max(*complete, last_closed(before.calendar)), day)
-        for chunk in history.chunks(_SUBSCRIBERS_PER_WRITE):
-            changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
-            changes.erasures += [
-                Erased(row, erased[name]) for row, name in enumerate(changes.ids) if name in erased
-            ]
-            await merge_quietly(redis, changes, before.calendar)
-            on_progress(len(changes.ids))
+        chunks, reading = history.chunks(_SUBSCRIBERS_PER_WRITE), asyncio.Lock()
+
+        async def lane() -> None:
+            while True:
+                async with reading:
+                    chunk = await asyncio.to_thread(next, chunks, None)
+                if chunk is None:
+                    return
+                changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
+                changes.erasures += [
+                    Erased(row, erased[name]) for row, name in enumerate(chunk.ids) if name in erased
+                ]
+                await merge_quietly(redis, changes, before.calendar)
+                on_progress(len(changes.ids))
+
+        await asyncio.gather(*(lane() for _ in range(_LANES)))
         if (await read_state(redis)).servers != before.servers:
             raise RetainerError("Redis restarted meanwhile. Run the backfill again.")
 

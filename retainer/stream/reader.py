@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import structlog
@@ -15,13 +13,15 @@ from retainer.schemas.errors import UnavailableError
 from retainer.schemas.servers import KafkaSettings
 from retainer.store.state import Partition
 from retainer.stream.kafka import client_options, kafka_errors
+from retainer.stream.shares import shares
 
 log = structlog.get_logger()
 
 _MAX_RECORDS = 8192
 _BACKLOG_RECORDS = 2048
-_RECORDS_PER_TURN = 512
+_FIRST_RECORDS = 256  # from whichever partitions have any
 _TOP_UP_MS = 3
+_REFILL_MS = 30
 _COMMIT_EVERY_S = 1
 
 
@@ -91,33 +91,33 @@ class Reader:
         return Fetch(fetched, spans, lag, backlog)
 
     async def _records(self, timeout_s: float) -> list[list[Any]]:
-        """All that has arrived, up to a limit, so batches grow with the backlog.
-
-        Partitions take turns, so that none starves, and a subscriber's calls and data that were
-        sent together are mostly scored together.
-        """
-        take = partial(self.consumer.getmany, max_records=_RECORDS_PER_TURN)
+        """All that has arrived, up to a limit, so batches grow with the backlog."""
         fetched: list[list[Any]] = []
+
+        async def take(most: int, timeout_ms: float, *partitions: Any) -> int:
+            got = await self.consumer.getmany(*partitions, timeout_ms=timeout_ms, max_records=most)
+            fetched.extend(got.values())
+            return sum(map(len, got.values()))
+
         # During a rebalance, getmany waits without end; the worker has chores to get back to.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s + 1):
                 # What is buffered was fetched before the last batch began, and taking it asks
                 # Kafka for what has come since. That is worth a moment's wait.
-                fetched += (await take()).values()
-                fetched += (
-                    await take(timeout_ms=_TOP_UP_MS if fetched else timeout_s * 1000)
-                ).values()
-                turns = deque(self._partitions_with_more())
-                while turns and sum(map(len, fetched)) < _MAX_RECORDS:
-                    if more := await take(partition := turns.popleft()):
-                        fetched += more.values()
-                        turns.append(partition)
+                taken = await take(_FIRST_RECORDS, 0)
+                taken += await take(_FIRST_RECORDS, _TOP_UP_MS if taken else timeout_s * 1000)
+                lags = self._lags()
+                # With a backlog the worker is busy anyway, so an empty buffer may refill.
+                patient = sum(lags.values()) > _MAX_RECORDS
+                for partition, share in shares(lags, _MAX_RECORDS - taken).items():
+                    if (lacking := share - await take(share, 0, partition)) and patient:
+                        await take(lacking, _REFILL_MS, partition)
         return fetched
 
-    def _partitions_with_more(self) -> list[Any]:
+    def _lags(self) -> dict[Any, int]:
         if not self._is_positioned():
-            return []
-        return [tp for tp, position in self._positions().items() if self._lag(tp, position)]
+            return {}
+        return {tp: self._lag(tp, position) for tp, position in self._positions().items()}
 
     def _lag(self, partition: Any, position: int) -> int:
         return max(int(self.consumer.last_stable_offset(partition) or 0) - position, 0)

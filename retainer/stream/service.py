@@ -1,6 +1,7 @@
 """`retainer worker`: connects the parts, runs the Faust app, and stops within a deadline."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -24,7 +25,7 @@ from retainer.stream.probes import Health, start_probes
 from retainer.stream.producer import Producer
 from retainer.stream.publishing import Publisher
 from retainer.stream.recovery import check_marker
-from retainer.stream.warming import load_kernels, reuse_memory
+from retainer.stream.warming import load_kernels
 from retainer.stream.worker import Worker, patiently
 
 log = structlog.get_logger()
@@ -68,7 +69,7 @@ async def _run(settings: Settings) -> None:
         app = build_app(settings.kafka, worker)
         try:
             await app.start()
-            reuse_memory()
+            gc.freeze()  # or each full collection would walk through all that is imported
             log.info("started", name=worker.name, http=http)
             stopped = asyncio.create_task(app.wait_until_stopped())
             stopped.add_done_callback(lambda _: worker.fail(RuntimeError("Faust has stopped")))

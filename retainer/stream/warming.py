@@ -1,7 +1,6 @@
-"""Gets a worker's process ready for speed, before it takes any partition."""
+"""Compiles a worker's kernels before it takes any partition."""
 
 import asyncio
-import gc
 import sys
 
 import numpy as np
@@ -12,8 +11,6 @@ from retainer.profiles.changes import Changes, Usage
 from retainer.profiles.features import build_features
 from retainer.profiles.kernels import all_cached
 from retainer.profiles.merging import merge
-
-_LARGEST_BUFFER_BYTES = 24_000_000
 
 
 async def load_kernels() -> None:
@@ -29,15 +26,6 @@ def _run_kernels() -> None:
     merge(profiles, Changes(profiles.ids, (event, event)))
     build_features(profiles, EMPTY_CALENDAR, {})
     profiles.to_edits()
-
-
-def reuse_memory() -> None:
-    # glibc keeps freed blocks up to the largest that it has seen freed (mallopt(3)). Otherwise
-    # each batch's buffers go back to the system, and are faulted in again page by page.
-    np.empty(_LARGEST_BUFFER_BYTES, np.uint8)
-    # A batch makes many small objects and few cycles; by default a quarter of the time is lost.
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 if __name__ == "__main__":

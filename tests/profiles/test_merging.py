@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import AttributeUpdate, Changes, Erased
-from retainer.profiles.details import MAX_HANDSETS
+from retainer.profiles.details import MAX_HANDSETS, handset_identity
 from retainer.profiles.merging import merge
 from retainer.profiles.usage import daily_totals
 from tests.builders import TODAY, changes, closed_through, profile
@@ -103,7 +103,7 @@ def test_seeing_a_known_handset_again_is_no_replacement():
     seen = [(100, "Acme", "One"), (400, "Acme", "Two"), (500, "ACME", "one")]
     details = profile(changes(handsets=seen)).details[0]
     assert details.replacement_days() == [400]
-    assert details.handsets[0].identity == ("acme", "one")
+    assert handset_identity(details.handsets[0].brand, details.handsets[0].model) == ("acme", "one")
 
 
 def test_only_the_latest_handsets_are_kept():
