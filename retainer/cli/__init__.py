@@ -33,7 +33,7 @@ def _tune_memory() -> None:
     gc.set_threshold(50_000)
     # glibc keeps freed blocks up to the largest that it has seen freed (mallopt(3)). Otherwise
     # each batch's buffers go back to the system, and are faulted in again page by page.
-    bytes(24_000_000)
+    bytes(32_000_000)
 
 
 def load_commands() -> typer.Typer:

@@ -27,6 +27,7 @@ _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 2000),
     ("grpc.enable_http_proxy", 0),  # usage data is not for the company's web proxy
+    wire.MESSAGE_LIMIT,
 ]
 
 

@@ -122,7 +122,9 @@ def _write_output(tensor: Any, array: Any) -> None:
 
 def start_server(services: Services, address: str, tls: Tls | None = None) -> tuple[Any, int]:
     """Returns the running server and its port. With `tls.ca_file`, clients need a certificate."""
-    server = grpc.server(ThreadPoolExecutor(), options=[("grpc.so_reuseport", 0)])
+    server = grpc.server(
+        ThreadPoolExecutor(), options=[("grpc.so_reuseport", 0), wire.MESSAGE_LIMIT]
+    )
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(services, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(services, server)
     try:

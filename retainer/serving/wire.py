@@ -46,6 +46,8 @@ FIELDS = {
     "ModelServerConfig": ["ModelConfigList model_config_list 1"],
 }
 PREDICT_METHOD = "/tensorflow.serving.PredictionService/Predict"
+# gRPC's own 4 MiB would refuse a full batch of a wide table.
+MESSAGE_LIMIT = ("grpc.max_receive_message_length", 256 << 20)
 
 _FLOAT, _INT32, _STRING = 1, 3, 7  # TensorFlow's DataType
 _DATA_TYPES: dict[np.dtype[Any], int] = {np.dtype(np.float32): _FLOAT, np.dtype(np.int32): _INT32}

@@ -61,8 +61,8 @@ async def commit(redis: Connection, update: Update) -> Committed:
     """A bucket's offsets move only once none of its profiles has lost a race."""
     profiles = update.profiles
     read_revisions = profiles.fixed["revision"].copy()
-    drawn = np.frombuffer(os.urandom(8 * len(profiles)), np.uint64)
-    profiles.fixed["revision"][update.write] = drawn[update.write]
+    revision = os.urandom(8)
+    profiles.fixed["revision"][update.write] = np.frombuffer(revision, np.uint64)
     profiles.fixed["revision"][update.delete] = 0
     values = profiles.to_edits()
     for row in np.flatnonzero(update.delete):
@@ -73,7 +73,8 @@ async def commit(redis: Connection, update: Update) -> Committed:
     async def write(bucket: int) -> None:
         rows, complete = buckets == bucket, True
         while rows.any() or (complete and update.spans):
-            entry = new_entry(bucket, _owed(update, rows, with_letters=complete and bucket == 0))
+            owed = _owed(update, rows, with_letters=complete and bucket == 0)
+            entry = new_entry(bucket, revision, owed)
             written = np.flatnonzero(rows & update.write).tolist()
             outcome, *detail = await redis.run(
                 "commit",
@@ -81,6 +82,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
                 [
                     _plan(update, rows, entry, update.spans if complete else {}),
                     msgspec.msgpack.encode(entry.owed) if entry.owed else b"",
+                    revision,
                     read_revisions[written].tobytes(),
                     *(values[row] for row in written),
                 ],
@@ -115,7 +117,15 @@ async def merge_quietly(
 
 
 def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
-    names = ("state", "filled", counts_key(), counts_key(utc_day()), "outbox", "unscored")
+    names = (
+        "state",
+        "filled",
+        counts_key(),
+        counts_key(utc_day()),
+        "outbox",
+        "unscored",
+        "untouched",
+    )
     return [*(redis.key(bucket, name) for name in names), *redis.profile_keys(bucket, ids)]
 
 

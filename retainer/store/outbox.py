@@ -1,6 +1,5 @@
 """Messages that are committed in Redis and not yet known to be in Kafka."""
 
-import secrets
 import time
 from dataclasses import dataclass
 
@@ -29,9 +28,14 @@ class Entry:
     name: str
     owed: Owed
 
+    @property
+    def revision(self) -> bytes:
+        """Of all the profiles that its commit wrote."""
+        return bytes.fromhex(self.name.partition("-")[2])
 
-def new_entry(bucket: int, owed: Owed) -> Entry:
-    return Entry(bucket, f"{time.time():.3f}-{secrets.token_hex(8)}", owed)
+
+def new_entry(bucket: int, revision: bytes, owed: Owed) -> Entry:
+    return Entry(bucket, f"{time.time():.3f}-{revision.hex()}", owed)
 
 
 async def abandoned_entries(redis: Connection, older_than_s: float) -> list[Entry]:
@@ -50,8 +54,14 @@ async def settle(
     redis: Connection, entry: Entry, ids: list[str], revisions: NDArray[np.uint64]
 ) -> list[str]:
     """Clears the entry if the revisions sent are still the newest; else says whose are not."""
-    keys = [redis.key(entry.bucket, "outbox"), *redis.profile_keys(entry.bucket, ids)]
-    return [ids[row] for row in await redis.run("settle", keys, [entry.name, revisions.tobytes()])]
+    keys = [redis.key(entry.bucket, name) for name in ("outbox", "untouched")]
+    arguments = [entry.name, entry.revision]
+    as_committed = revisions.tobytes() == entry.revision * len(ids)
+    if as_committed and await redis.run("clear", keys, arguments):
+        return []
+    profiles = redis.profile_keys(entry.bucket, ids)
+    changed = await redis.run("settle", [*keys, *profiles], [*arguments, revisions.tobytes()])
+    return [ids[row] for row in changed]
 
 
 async def outbox_size(redis: Connection) -> int:

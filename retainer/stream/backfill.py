@@ -54,7 +54,9 @@ async def backfill(
                     return
                 changes = chunk if last_day > day else chunk.between(NO_DAY, last_day)
                 changes.erasures += [
-                    Erased(row, erased[name]) for row, name in enumerate(chunk.ids) if name in erased
+                    Erased(row, erased[name])
+                    for row, name in enumerate(chunk.ids)
+                    if name in erased
                 ]
                 await merge_quietly(redis, changes, before.calendar)
                 on_progress(len(changes.ids))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
 from retainer.profiles.merging import merge
@@ -102,14 +103,11 @@ class BatchRunner:
         changes, timed = work.changes, self.metrics.timed
         while True:
             with timed("read"):
-                # In this order, so that the calendar is no older than any score just read.
-                profiles = await read_profiles(self.redis, changes.ids)
-                state = await read_state(self.redis)
+                profiles, state = await self._read(changes.ids)
                 state.check(work.spans)
                 servers[:] = servers or state.servers
                 if servers != state.servers:
                     raise RestartedError
-            await self._give_way()
             with timed("merge"):
                 update = Update.of(profiles, merge(profiles, changes, state.calendar))
                 _attach_progress(update, work, state)
@@ -124,11 +122,16 @@ class BatchRunner:
                 return state
             changes = changes.only(committed.lost)
 
-    async def _give_way(self) -> None:
-        """Lets other lanes' requests out first, so that the servers work during our arithmetic."""
+    async def _read(self, ids: list[str]) -> tuple[Profiles, State]:
+        """One lane at a time, or all would compute together, and then all wait together."""
         async with self._turn:
+            # In this order, so that the calendar is no older than any score just read.
+            profiles = await read_profiles(self.redis, ids)
+            state = await read_state(self.redis)
+            # Other lanes' requests go out first, so that the servers work during our arithmetic.
             for _ in range(_LOOP_TURNS):
                 await asyncio.sleep(0)
+        return profiles, state
 
     async def _score(
         self, update: Update, state: State, sweeping: bool

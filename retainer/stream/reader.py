@@ -20,6 +20,10 @@ log = structlog.get_logger()
 _MAX_RECORDS = 8192
 _BACKLOG_RECORDS = 2048
 _FIRST_RECORDS = 256  # from whichever partitions have any
+# For 100 ms after a reply aiokafka asks for nothing more, so a burst is first seen on only some of
+# its partitions. Its opening fetch lasts about that long, and the next waits to see the others.
+_OPENING_RECORDS = 3072
+_BLIND_MS = 120
 _TOP_UP_MS = 3
 _REFILL_MS = 30
 _COMMIT_EVERY_S = 1
@@ -41,7 +45,8 @@ class Reader:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._sought: Any = None
-        self._unapplied_from: dict[Any, int] | None = None
+        self._backlogs_in_a_row = 0
+        self._last_starts: dict[Any, int] = {}
         self._committed_at = 0.0
         self._committing: asyncio.Task[None] | None = None
         session_ms = int(settings.session_timeout_s * 1000)
@@ -63,7 +68,7 @@ class Reader:
         return self._assignment(), [tuple(tp) for tp in self.consumer.assignment()]
 
     async def seek(self, assignment: Any, offsets: dict[Partition, int]) -> None:
-        self._sought, self._unapplied_from = assignment, None
+        self._sought, self._backlogs_in_a_row = assignment, 0
         for partition, offset in offsets.items() if self._is_positioned() else ():
             self.consumer.seek(TopicPartition(*partition), offset)
 
@@ -72,8 +77,7 @@ class Reader:
         if not self._is_positioned():
             return None
         starts = self._positions()
-        self._commit_now_and_then(self._unapplied_from or starts)
-        self._unapplied_from = None
+        self._commit_now_and_then(self._last_starts if self._backlogs_in_a_row else starts)
         try:
             with kafka_errors(self._settings):
                 fetched = await self._records(timeout_s)
@@ -86,8 +90,8 @@ class Reader:
         ends = self._positions()  # beyond the last record, where transaction markers follow it
         spans = {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends}
         lag = {(tp.topic, tp.partition): self._lag(tp, end) for tp, end in ends.items()}
-        if backlog := sum(lag.values()) >= _BACKLOG_RECORDS:
-            self._unapplied_from = starts
+        backlog, self._last_starts = sum(lag.values()) >= _BACKLOG_RECORDS, starts
+        self._backlogs_in_a_row = self._backlogs_in_a_row + 1 if backlog else 0
         return Fetch(fetched, spans, lag, backlog)
 
     async def _records(self, timeout_s: float) -> list[list[Any]]:
@@ -106,10 +110,13 @@ class Reader:
                 # Kafka for what has come since. That is worth a moment's wait.
                 taken = await take(_FIRST_RECORDS, 0)
                 taken += await take(_FIRST_RECORDS, _TOP_UP_MS if taken else timeout_s * 1000)
+                if self._backlogs_in_a_row == 1:
+                    quiet = [tp for tp, lag in self._lags().items() if not lag]
+                    taken += await take(_FIRST_RECORDS, _BLIND_MS, *quiet)
                 lags = self._lags()
-                # With a backlog the worker is busy anyway, so an empty buffer may refill.
-                patient = sum(lags.values()) > _MAX_RECORDS
-                for partition, share in shares(lags, _MAX_RECORDS - taken).items():
+                most = _MAX_RECORDS if self._backlogs_in_a_row else _OPENING_RECORDS
+                patient = sum(lags.values()) > _MAX_RECORDS  # there is time for a buffer to refill
+                for partition, share in shares(lags, most - taken).items():
                     if (lacking := share - await take(share, 0, partition)) and patient:
                         await take(lacking, _REFILL_MS, partition)
         return fetched

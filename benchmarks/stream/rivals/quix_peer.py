@@ -113,7 +113,7 @@ def main(commit_interval_s, batch):
         app.dataframe(app.topic(settings.kafka.topic(feed), value_deserializer="bytes")).sink(sink)
     gc.freeze()
     gc.set_threshold(100_000)
-    bytes(24_000_000)  # as in Retainer, so that glibc keeps the batches' buffers
+    bytes(32_000_000)  # as in Retainer, so that glibc keeps the batches' buffers
     app.run()
 
 

@@ -1,12 +1,12 @@
 #!lua
 -- Writes one bucket's share of a batch, or nothing. Redis does not roll back, so every check
 -- comes before the first write; and the line above makes a full Redis refuse the whole script.
--- KEYS: state, filled, counts, today's counts, outbox, unscored, then the profiles
--- ARGV: the plan (JSON), the outbox entry, the revisions read (8 bytes each), then for each
--- profile its value, a patch (see profiles/layout.py), or nothing to delete it
-local state, filled, counts, counts_today, outbox, unscored = unpack(KEYS, 1, 6)
-local plan, entry, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
-local profiles = #KEYS - 6
+-- KEYS: state, filled, counts, today's counts, outbox, unscored, untouched, then the profiles
+-- ARGV: the plan (JSON), the outbox entry, the new revision, the revisions read (8 bytes each),
+-- then for each profile its value, a patch (see profiles/layout.py), or nothing to delete it
+local state, filled, counts, counts_today, outbox, unscored, untouched = unpack(KEYS, 1, 7)
+local plan, entry, revision, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
+local profiles = #KEYS - 7
 
 local by_worker = plan.server ~= ''
 if by_worker then
@@ -23,17 +23,24 @@ for field, span in pairs(plan.spans) do
   if stored < span[2] then offsets[field] = span[2] end
 end
 
-local lost, absent = {}, string.rep('\0', 8)
+local lost, replaced, absent = {}, {}, string.rep('\0', 8)
 for i = 1, profiles do
-  local stored = redis.call('GETRANGE', KEYS[6 + i], 8, 15)
+  local stored = redis.call('GETRANGE', KEYS[7 + i], 8, 15)
   if stored == '' then stored = absent end
   if stored ~= string.sub(revisions, 8 * i - 7, 8 * i) then lost[#lost + 1] = i - 1 end
+  replaced[stored] = true
 end
 if #lost > 0 then return {'raced', lost} end
 
+-- `untouched` holds the revisions of the outbox's entries whose profiles are all as committed.
+for _, pending in ipairs(redis.call('SMEMBERS', untouched)) do
+  if replaced[pending] then redis.call('SREM', untouched, pending) end
+end
+if entry ~= '' then redis.call('SADD', untouched, revision) end
+
 local some_unscored = redis.call('EXISTS', unscored) == 1
 for i = 1, profiles do
-  local key, value = KEYS[6 + i], ARGV[3 + i]
+  local key, value = KEYS[7 + i], ARGV[4 + i]
   if value == '' then
     redis.call('DEL', key)
   elseif string.byte(value) ~= 0 then
@@ -47,7 +54,7 @@ for i = 1, profiles do
   end
   if some_unscored then redis.call('SREM', unscored, key) end
 end
-for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[7 + i]) end
+for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[8 + i]) end
 for field, count in pairs(plan.filled) do redis.call('HINCRBY', filled, field, count) end
 for field, count in pairs(plan.counts) do
   redis.call('HINCRBY', counts, field, count)
