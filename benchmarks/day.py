@@ -90,6 +90,7 @@ def main(subscribers):
     with timed("Just reading the files with Polars"):
         for path in (path for source in SOURCES for path in Path("history", source).iterdir()):
             pl.read_parquet(path)
+    run("check", "history")
     run("train", "history")
     with timed("`up`"):
         up = Child("up", retainer_command("up"), Path("up.log"))

@@ -85,6 +85,13 @@ class Profiles:
         ids = [self.ids[row] for row in np.flatnonzero(keep).tolist()]
         return Profiles(ids, _records(self.fixed)[keep].view(FIXED)[:, 0], self.details.where(keep))
 
+    def close_details(self) -> None:
+        """For a batch that lives long, as each reading of columns encodes the open details again.
+
+        Whoever still holds one of them now has a copy.
+        """
+        self.details = DetailsList(*layout.unpack(*self._packed(), _records(self.fixed)))
+
     def forget_scores(self, rows: NDArray[np.bool_]) -> None:
         self.fixed["as_of"][rows] = NO_DAY
 

@@ -28,7 +28,8 @@ class Usage(NamedTuple):
         return cls(row, day, totals, np.zeros(len(row), bool), np.zeros(len(row), np.int64))
 
     def where(self, keep: NDArray[np.bool_]) -> "Usage":
-        return Usage._make(column[keep] for column in self)
+        rows = np.flatnonzero(keep)  # taking these is several times as fast as masking
+        return Usage._make(column.take(rows, axis=0) for column in self)
 
 
 NO_USAGE = Usage.of(np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 4), np.float32))

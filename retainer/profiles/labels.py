@@ -6,13 +6,14 @@ from which to look ahead. Callers leave out lines that were not active on that d
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.features import LONG_SILENT_DAYS
-from retainer.profiles.usage import ACTIVE, SILENT, UNKNOWN, summarise
-from retainer.schemas.attributes import JOINED, LEFT
+from retainer.profiles.traits import read_traits
+from retainer.profiles.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary, summarise
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import HORIZON_DAYS, WINDOW_DAYS
 from retainer.schemas.training import ChurnLabel
@@ -42,17 +43,19 @@ def labels_after(
 
 def upgrade_labels(later: Profiles, day: ArrayLike) -> Labels:
     """Undecided if no handset was known on the day: the first one seen replaces nothing."""
-    labels = np.full(len(later), UNDECIDED, np.int8)
-    for row, start in enumerate(np.broadcast_to(day, len(later)).tolist()):
-        appeared = [handset.first_seen - start for handset in later.details[row].handsets]
-        if appeared and min(appeared) <= 0:
-            labels[row] = any(0 < days <= HORIZON_DAYS for days in appeared)
-    return labels
+    handsets = read_traits(later.details).handsets
+    owner = np.repeat(np.arange(len(later)), handsets.counts)
+    appeared = handsets.first_seen - np.broadcast_to(day, len(later))[owner]
+    known, replaced = (
+        np.bincount(owner[some], minlength=len(later)) > 0
+        for some in (appeared <= 0, (appeared > 0) & (appeared <= HORIZON_DAYS))
+    )
+    return np.where(known, replaced, UNDECIDED).astype(np.int8)
 
 
 def churn_labels(later: Profiles, calendar: Calendar, day: ArrayLike, rule: ChurnLabel) -> Labels:
-    days = np.broadcast_to(day, len(later))
-    before, after = _activity_around(later, calendar, days)
+    days, traits = np.broadcast_to(day, len(later)), read_traits(later.details)
+    before, after = _activity_around(summarise(later, calendar, traits), days)
     with np.errstate(invalid="ignore", divide="ignore"):
         ratio = _active_share(after[:, :HORIZON_DAYS]) / _active_share(before)
     labels = np.where(ratio < rule.at_risk_below, AT_RISK, RETAINED).astype(np.int8)
@@ -62,22 +65,21 @@ def churn_labels(later: Profiles, calendar: Calendar, day: ArrayLike, rule: Chur
         return labels
     confirmed, open_ended = _silences(after)
     labels[open_ended] = UNDECIDED
-    left, joined = _days_of(later, LEFT), _days_of(later, JOINED)
+    left, joined = traits.left, traits.joined
     came_back = (left < joined) & (joined <= days)  # so that `left` is of an earlier stay
     labels[confirmed | (left <= days + HORIZON_DAYS) & ~came_back] = LOST
     return labels
 
 
 def _activity_around(
-    later: Profiles, calendar: Calendar, days: NDArray[np.integer]
+    usage: UsageSummary, days: NDArray[np.integer]
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     """The days up to each row's day, and those after it. Outside the window they are unknown."""
-    usage = summarise(later, calendar)
     position = WINDOW_DAYS - 1 - (usage.ends.max(axis=1) - days)
-    wanted = position[:, None] + np.arange(1 - _USUAL_DAYS, 1 + WAIT_DAYS["churn"])
-    inside = np.clip(wanted, 0, WINDOW_DAYS - 1)
-    activity = np.take_along_axis(usage.activity, inside, axis=1)
-    activity[wanted != inside] = UNKNOWN
+    span = _USUAL_DAYS + WAIT_DAYS["churn"]
+    padded = np.pad(usage.activity, ((0, 0), (span, span)), constant_values=UNKNOWN)
+    first = np.clip(position + 1 - _USUAL_DAYS, -span, WINDOW_DAYS) + span
+    activity = sliding_window_view(padded, span, axis=1)[np.arange(len(padded)), first]
     return activity[:, :_USUAL_DAYS], activity[:, _USUAL_DAYS:]
 
 
@@ -99,7 +101,3 @@ def _silences(after: NDArray[np.int8]) -> tuple[NDArray[np.bool_], NDArray[np.bo
         confirmed |= silent_days >= LONG_SILENT_DAYS
     unseen = (after[:, HORIZON_DAYS - 1 :] != ACTIVE).all(axis=1)
     return confirmed, unseen
-
-
-def _days_of(later: Profiles, name: str) -> NDArray[np.float64]:
-    return np.array([details.day(name) for details in later.details], float)  # None becomes NaN

@@ -153,7 +153,7 @@ def _usage(feed: Feed, valid: _Valid, rows: dict[str, int]) -> Usage:
     return Usage(
         np.array([rows.setdefault(event.subscriber_id, len(rows)) for event in events], np.int32),
         np.fromiter(map(days.__getitem__, dates), np.int32, len(dates)),
-        np.array(totals, float).astype(np.float32).T,
+        np.array(totals, float).T.astype(np.float32, order="C"),
         np.array([event.correction for event in events], bool),
         np.array(valid.timestamps_ms, np.int64),
     )

@@ -161,6 +161,7 @@ def _growing_profiles(changes: Changes, days: Iterable[int]) -> Iterator[tuple[i
     profiles, merged_through = Profiles.blank(changes.ids), NO_DAY - 1
     for day in days:
         merge(profiles, changes.between(merged_through + 1, day))
+        profiles.close_details()
         merged_through = day
         yield day, profiles
 

@@ -52,6 +52,7 @@ class Replay:
             calendar = calendar_on(filled, day)
             for part in self._parts:
                 merge(part.profiles, part.to_come.between(day, day))
+                part.profiles.close_details()
                 for model in self.fates:
                     if day - WAIT_DAYS[model] in self._days:
                         self._label(part, model, day - WAIT_DAYS[model], calendar)
