@@ -8,8 +8,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 demo: .venv/.product
 	$(BIN)/retainer demo $(ARGS)
 
+# Two processes, as much of the time is spent waiting for servers.
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

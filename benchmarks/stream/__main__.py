@@ -5,20 +5,20 @@ import asyncio
 import json
 import os
 import platform
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from benchmarks.stream import loads
-from benchmarks.stream.arena import BUILD, Arena
-from benchmarks.stream.contest import PLAIN_FAUST, peer, retainer, running
+from benchmarks.stream.arena import BUILD, open_arena
+from benchmarks.stream.contest import PLAIN_FAUST, peer, retainer, running, sweep
 from benchmarks.stream.table import print_table
 
 ORDERS = {"far_apart": loads.far_apart, "side_by_side": loads.side_by_side}
 # The peer is credited with its best setting for each measure: (processes, commit interval, batch).
-PEER_FOR_THROUGHPUT = [(1, 0.5, 512), (2, 0.5, 512), (2, 0.5, 1024)]
-PEER_FOR_LATENCY = [(1, 0.005), (1, 0.02), (2, 0.005)]
+PEER_FOR_THROUGHPUT = [peer(1, 0.5, 1024), peer(2, 0.5, 512), peer(2, 0.5, 1024)]
+PEER_FOR_LATENCY = [peer(1, 0.005), peer(1, 0.02), peer(2, 0.005)]
+ROUNDS = 3  # runs of one contender differ by a tenth
 PLAIN_FAUST_SUBSCRIBERS = 6000  # it would take many minutes over all of them
 LATENCY_S = 15
 TOLERANCE = 1e-5
@@ -29,7 +29,7 @@ async def throughput(arena, contender, warm_up, load):
         await run.throughput(warm_up)
         measured, scores = await run.throughput(load)
     print(f"  {contender.name}: {measured['events_per_s']:,.0f} events/s", flush=True)
-    return measured | {"setting": contender.name}, scores
+    return measured | {"setting": contender.name, "scores": scores}
 
 
 async def latency(arena, contender, warm_up, load, events_per_s):
@@ -40,33 +40,36 @@ async def latency(arena, contender, warm_up, load, events_per_s):
     return measured | {"setting": contender.name}
 
 
+async def contest(measure, settings, score):
+    """Finds the peer's best setting, and then runs it and Retainer in turns.
+
+    Returns the median run of each by `score`, with all of its runs' scores under "runs".
+    """
+    tried = {contender: score(await measure(contender)) for contender in settings}
+    contenders = (retainer(), max(tried, key=tried.get))
+    rounds = [[await measure(contender) for contender in contenders] for _ in range(ROUNDS)]
+    ranked = (sorted(runs, key=score) for runs in zip(*rounds, strict=True))
+    return [runs[ROUNDS // 2] | {"runs": [abs(score(run)) for run in runs]} for runs in ranked]
+
+
 async def compare_throughput(arena, order, warm_up, events):
-    ours, expected = await throughput(arena, retainer(), warm_up, order(events))
-    peers = [
-        await throughput(arena, peer(*how), warm_up, order(events)) for how in PEER_FOR_THROUGHPUT
-    ]
+    measure = partial(throughput, arena, warm_up=warm_up, load=order(events))
+    ours, best = await contest(measure, PEER_FOR_THROUGHPUT, lambda run: run["events_per_s"])
     few = order(loads.sample(events, PLAIN_FAUST_SUBSCRIBERS))
     plain = await throughput(arena, PLAIN_FAUST, loads.sample(warm_up, 500), few)
+    expected = ours.pop("scores")
     difference = max(
         np.abs(np.array(list(scores.values())) - [expected[name] for name in scores]).max()
-        for _, scores in (*peers, plain)
+        for scores in (best.pop("scores"), plain.pop("scores"))
     )
     assert difference < TOLERANCE, f"The scores differ by {difference}"
-    best = max((measured for measured, _ in peers), key=lambda found: found["events_per_s"])
-    return {
-        "retainer": ours,
-        "peer": best,
-        "plain_faust": plain[0],
-        "largest_difference": difference,
-    }
+    return {"retainer": ours, "peer": best, "plain_faust": plain, "largest_difference": difference}
 
 
 async def measure(arena):
     warm_up, events = loads.split_warm_up(arena.events)
-    # Retainer's state on any ordinary day: everyone was scored when the last day closed.
-    async with running(arena, retainer("backfilled")):
-        arena.save("swept")
-    arena.restore("swept")
+    await arena.save_for_the_peer()
+    await sweep(arena)
     results = {
         "redis_bytes": {
             "retainer": arena.backfilled_bytes,
@@ -86,10 +89,11 @@ async def measure(arena):
     results["speedup_over_plain_faust"] = rates["retainer"] / rates["plain_faust"]
 
     print("latency", flush=True)
-    paced = (warm_up, loads.one_each(events), rates["peer"] / 2)
-    ours = await latency(arena, retainer(), *paced)
-    peers = [await latency(arena, peer(*how), *paced) for how in PEER_FOR_LATENCY]
-    results["latency"] = {"retainer": ours, "peer": min(peers, key=lambda found: found["p99_ms"])}
+    paced = partial(
+        latency, arena, warm_up=warm_up, load=loads.one_each(events), events_per_s=rates["peer"] / 2
+    )
+    ours, best = await contest(paced, PEER_FOR_LATENCY, lambda run: -run["p99_ms"])
+    results["latency"] = {"retainer": ours, "peer": best}
     return results
 
 
@@ -97,11 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--subscribers", type=int, default=200_000)
     subscribers = parser.parse_args().subscribers
-    BUILD.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=BUILD) as folder,
-        Arena(Path(folder), subscribers) as arena,
-    ):
+    with open_arena(subscribers) as arena:
         results = asyncio.run(measure(arena))
     machine = {"cores": os.cpu_count(), "python": platform.python_version()}
     results = {"simulated_subscribers": subscribers, "machine": machine, **results}

@@ -7,8 +7,9 @@ import secrets
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 import redis
@@ -43,6 +44,13 @@ def trained_models():
         command = [sys.executable, "-m", "benchmarks.stream.exports", folder]
         subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     return folder
+
+
+@contextmanager
+def open_arena(subscribers):
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=BUILD) as folder, Arena(Path(folder), subscribers) as arena:
+        yield arena
 
 
 class Arena(ExitStack):
@@ -118,15 +126,15 @@ class Arena(ExitStack):
         self.save("backfilled")
         self.restore("backfilled")  # so that no client's buffers are counted
         self.backfilled_bytes = self.bytes_per_subscriber()
-        asyncio.run(self._repack(settings))
-        self.save("packed")
         return events
 
-    async def _repack(self, settings):
-        """Stores the same profiles as the peer reads them."""
-        async with Connection(settings.redis) as connection:
+    async def save_for_the_peer(self):
+        """The same profiles in its layout."""
+        self.restore("backfilled")
+        async with Connection(self.fresh_settings("stock")[0].redis) as connection:
             pages = [page.ids async for page in all_profiles(connection)]
             for ids in pages:
                 page = await read_profiles(connection, ids)
                 values = Packed(ids, page.fixed, list(page.details)).to_bytes()
                 self.client.mset(dict(zip(connection.profile_keys(0, ids), values, strict=True)))
+        self.save("packed")

@@ -72,6 +72,13 @@ async def running(arena, contender, *coming):
         yield run
 
 
+async def sweep(arena):
+    """Saves Retainer's state on any ordinary day: everyone was scored when the last day closed."""
+    async with running(arena, retainer("backfilled")):
+        arena.save("swept")
+    arena.restore("swept")
+
+
 class Run:
     def __init__(self, arena, contender, settings, cluster, producer, children):
         self.contender, self.settings, self.children = contender, settings, children

@@ -19,6 +19,8 @@ def print_table(results):
         "Events/s, side by side": of(near, "events_per_s"),
         f"Event to alert at {rate}, p50 ms": of(waits, "p50_ms"),
         f"Event to alert at {rate}, p99 ms": of(waits, "p99_ms"),
+        "Scores per event, far apart": of(far, "scores_per_event"),
+        "Scores per event, side by side": of(near, "scores_per_event"),
         "Worker CPU per event, µs": of(far, "cpu_us", "worker"),
         "Model server CPU per event, µs": of(far, "cpu_us", "model"),
         "Redis CPU per event, µs": of(far, "cpu_us", "redis"),
@@ -32,7 +34,7 @@ def print_table(results):
         "| Measure | Retainer | Tuned peer | Plain Faust | Retainer ÷ peer |\n|---|--:|--:|--:|--:|"
     )
     for title, values in rows.items():
-        cells = ["" if value is None else f"{value:,.0f}" for value in values]
+        cells = ["" if value is None else f"{value:,.{2 if value < 2 else 0}f}" for value in values]
         ratio = f"{values[0] / values[1]:.2f}" if values[1] else ""
         print(f"| {' | '.join([title, *cells, ratio])} |")
     difference = max(far["largest_difference"], near["largest_difference"])

@@ -12,7 +12,7 @@ from pathlib import Path
 from retainer.cli import main
 from retainer.scoring.scorer import Scorer
 from retainer.store import connection
-from retainer.stream import batch, publishing
+from retainer.stream import batch, publishing, reader, shares
 from retainer.stream.producer import Producer
 
 # Each step of a batch: what is wrapped, and whether a call of it has events in hand.
@@ -54,11 +54,19 @@ def take_out(safeguard):
     connection.script_source = lambda name: original(name).replace(line, "")
 
 
+def shrink_batches():
+    """So that small backlogs go in parts and overlapping fetches, as large ones do."""
+    batch.PART_SUBSCRIBERS, shares.LEAST_SHARE = 24, 4
+    reader._MAX_RECORDS, reader._OPENING_RECORDS = 128, 96
+    reader._BACKLOG_RECORDS, reader._FIRST_RECORDS = 32, 16
+
+
 if __name__ == "__main__":
     folder, *sabotage = sys.argv[1:]
     for step in STEPS:
         die_after(step, Path(folder) / "kill-at")
     for safeguard in sabotage:
         take_out(safeguard)
+    shrink_batches()
     sys.argv[1:] = ["worker"]
     main()
