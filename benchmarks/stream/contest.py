@@ -47,7 +47,9 @@ def peer(processes, commit_interval_s, batch=512):
 
 
 PLAIN_FAUST = Contender(
-    "plain Faust", (sys.executable, "-m", "benchmarks.stream.rivals.plain_faust")
+    "plain Faust",
+    (sys.executable, "-m", "benchmarks.stream.rivals.plain_faust"),
+    snapshot="backfilled",
 )
 
 

@@ -9,7 +9,7 @@ import redis as redis_py
 
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
-from retainer.schemas.contract import MODELS, PREDICT, RESUME
+from retainer.schemas.contract import MODELS, RESUME
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
@@ -40,7 +40,7 @@ class Counting(Services):
     signatures = frozenset()
 
     def Predict(self, request, context):
-        self.signatures |= {request.model_spec.signature_name}
+        self.signatures |= {(request.model_spec.name, request.model_spec.signature_name)}
         return super().Predict(request, context)
 
 
@@ -72,7 +72,7 @@ def test_a_cluster_with_two_workers_and_two_model_servers(
         wait_until(lambda: [worker.partitions for worker in big.status().workers] == [5, 5])
         big.produce("calls", live[::2])
         big.drain()
-        assert all({PREDICT, RESUME} <= service.signatures for service in services)
+        assert all({(m, RESUME) for m in MODELS} <= service.signatures for service in services)
 
         # One model server goes for good, and one node for a moment.
         servers[0].stop(0)
