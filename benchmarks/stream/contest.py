@@ -1,6 +1,7 @@
 """Runs one contender, and measures it from outside: by the broker's clock and the kernel's."""
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -23,7 +24,7 @@ from retainer.stream.sending import to_messages
 from retainer.stream.status import read_status
 
 PEER_PYTHON = ROOT / "build" / "peer-venv" / "bin" / "python"
-QUIET_S = 2.5  # without a new score, for a contender to count as done
+QUIET_S = 2  # without a new score, for a contender to count as done
 TICK_S = 0.01  # of the fixed schedule
 
 
@@ -135,6 +136,7 @@ class Run:
         events = sum(map(len, load.values()))
         ticks = int(min(seconds, events / events_per_s) / TICK_S)
         messages = {feed: to_messages(rows, feed, self.settings) for feed, rows in load.items()}
+        gc.collect(), gc.disable()  # a pause of the sender would count against the contender
         due_s, sending, started_s = {}, [], time.time() + 0.1
         for tick in range(ticks):
             await asyncio.sleep(started_s + tick * TICK_S - time.time())
@@ -145,6 +147,7 @@ class Run:
                 sent = self.producer.deliver(self.settings.kafka.topic(feed), some)
                 sending.append(asyncio.create_task(sent))
         await asyncio.gather(*sending)
+        gc.enable()
         await self._until_quiet(score_starts)
         waits_ms = [alert.timestamp - 1000 * due_s[alert.key] for alert in await self._read(starts)]
         p50, p99 = np.percentile(waits_ms, [50, 99]).tolist()

@@ -21,11 +21,11 @@ _MAX_RECORDS = 8192
 _BACKLOG_RECORDS = 2048
 _FIRST_RECORDS = 256  # from whichever partitions have any
 # For 100 ms after a reply aiokafka asks for nothing more, so a burst is first seen on only some of
-# its partitions. Its opening fetch lasts about that long, and the next waits to see the others.
+# its partitions. Its opening fetch lasts about that long.
 _OPENING_RECORDS = 3072
-_BLIND_MS = 120
 _TOP_UP_MS = 3
 _REFILL_MS = 30
+_ASK_EVERY_S = 5  # the answer may queue behind a wait on idle partitions
 _COMMIT_EVERY_S = 1
 
 
@@ -45,7 +45,9 @@ class Reader:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._sought: Any = None
-        self._backlogs_in_a_row = 0
+        self._backlogged = False
+        self._ends: dict[Any, int] = {}
+        self._asked_at = 0.0
         self._last_starts: dict[Any, int] = {}
         self._committed_at = 0.0
         self._committing: asyncio.Task[None] | None = None
@@ -68,7 +70,7 @@ class Reader:
         return self._assignment(), [tuple(tp) for tp in self.consumer.assignment()]
 
     async def seek(self, assignment: Any, offsets: dict[Partition, int]) -> None:
-        self._sought, self._backlogs_in_a_row = assignment, 0
+        self._sought, self._backlogged = assignment, False
         for partition, offset in offsets.items() if self._is_positioned() else ():
             self.consumer.seek(TopicPartition(*partition), offset)
 
@@ -77,7 +79,7 @@ class Reader:
         if not self._is_positioned():
             return None
         starts = self._positions()
-        self._commit_now_and_then(self._last_starts if self._backlogs_in_a_row else starts)
+        self._commit_now_and_then(self._last_starts if self._backlogged else starts)
         try:
             with kafka_errors(self._settings):
                 fetched = await self._records(timeout_s)
@@ -89,10 +91,9 @@ class Reader:
             return None
         ends = self._positions()  # beyond the last record, where transaction markers follow it
         spans = {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends}
-        lag = {(tp.topic, tp.partition): self._lag(tp, end) for tp, end in ends.items()}
-        backlog, self._last_starts = sum(lag.values()) >= _BACKLOG_RECORDS, starts
-        self._backlogs_in_a_row = self._backlogs_in_a_row + 1 if backlog else 0
-        return Fetch(fetched, spans, lag, backlog)
+        lag = {(tp.topic, tp.partition): lag for tp, lag in self._lags().items()}
+        self._backlogged, self._last_starts = sum(lag.values()) >= _BACKLOG_RECORDS, starts
+        return Fetch(fetched, spans, lag, self._backlogged)
 
     async def _records(self, timeout_s: float) -> list[list[Any]]:
         """All that has arrived, up to a limit, so batches grow with the backlog."""
@@ -110,24 +111,31 @@ class Reader:
                 # Kafka for what has come since. That is worth a moment's wait.
                 taken = await take(_FIRST_RECORDS, 0)
                 taken += await take(_FIRST_RECORDS, _TOP_UP_MS if taken else timeout_s * 1000)
-                if self._backlogs_in_a_row == 1:
-                    quiet = [tp for tp, lag in self._lags().items() if not lag]
-                    taken += await take(_FIRST_RECORDS, _BLIND_MS, *quiet)
-                lags = self._lags()
-                most = _MAX_RECORDS if self._backlogs_in_a_row else _OPENING_RECORDS
-                patient = sum(lags.values()) > _MAX_RECORDS  # there is time for a buffer to refill
-                for partition, share in shares(lags, most - taken).items():
-                    if (lacking := share - await take(share, 0, partition)) and patient:
+                await self._learn_ends()
+                most = _MAX_RECORDS if self._backlogged else _OPENING_RECORDS
+                for partition, share in shares(self._lags(), most - taken).items():
+                    lacking = share - await take(share, 0, partition)
+                    # With a backlog there is time for an empty buffer to refill.
+                    if lacking and self._backlogged and self._lags().get(partition):
                         await take(lacking, _REFILL_MS, partition)
         return fetched
+
+    async def _learn_ends(self) -> None:
+        """aiokafka learns a partition's end only when it refills its buffer, so a backlog asks."""
+        if not (self._backlogged and self._is_positioned()):
+            self._ends, self._asked_at = {}, 0.0
+        elif time.monotonic() - self._asked_at > _ASK_EVERY_S:
+            self._ends = await self.consumer.end_offsets(list(self._sought.tps))
+            self._asked_at = time.monotonic()
 
     def _lags(self) -> dict[Any, int]:
         if not self._is_positioned():
             return {}
-        return {tp: self._lag(tp, position) for tp, position in self._positions().items()}
-
-    def _lag(self, partition: Any, position: int) -> int:
-        return max(int(self.consumer.last_stable_offset(partition) or 0) - position, 0)
+        seen = self.consumer.last_stable_offset
+        return {
+            tp: max(max(seen(tp) or 0, self._ends.get(tp, 0)) - position, 0)
+            for tp, position in self._positions().items()
+        }
 
     def _assignment(self) -> Any:
         # Not a rebalance listener: getmany returns under a new assignment before one is called.
