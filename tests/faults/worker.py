@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from retainer.cli import main
+from retainer.profiles.batch import Profiles
 from retainer.scoring.scorer import Scorer
 from retainer.store import connection
 from retainer.stream import batch, publishing, reader, shares
@@ -52,6 +53,8 @@ def take_out(safeguard):
     original, line = connection.script_source, SAFEGUARDS[safeguard]
     assert line in original("commit")
     connection.script_source = lambda name: original(name).replace(line, "")
+    # Or a patch would land on another writer's bytes, and stop the worker before any comparison.
+    Profiles.to_edits = Profiles.to_bytes
 
 
 def shrink_batches():
