@@ -1,4 +1,4 @@
-"""What a worker does between fetches: the sweep, closing days, and picking up after others."""
+"""What a worker does besides fetches: the sweep, closing days, and picking up after others."""
 
 import random
 import time

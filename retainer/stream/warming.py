@@ -16,7 +16,8 @@ from retainer.profiles.merging import merge
 async def load_kernels() -> None:
     """Compiling takes seconds on a new machine, which the first events should not wait for."""
     if not all_cached():  # in a child, as the compiler never gives its 120 MB back
-        await (await asyncio.create_subprocess_exec(sys.executable, "-m", __name__)).wait()
+        child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__)
+        await child.wait()
     await asyncio.to_thread(_run_kernels)
 
 
