@@ -118,7 +118,7 @@ def _split(buffer: Buffer, starts: Positions) -> list[bytes]:
 
 
 def _refuse_other_formats(ids: list[str], buffer: Buffer, starts: Positions) -> None:
-    formats = buffer[starts[:-1]]
+    formats = buffer[starts[:-1]] | buffer.take(starts[:-1] + 1, mode="clip").astype(int) << 8
     for row in np.flatnonzero((formats > FORMAT) | (formats == 0))[:1]:
         raise UnreadableError(
             f"The profile of {ids[row]!r} is in format {formats[row]}, and this release "

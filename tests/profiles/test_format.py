@@ -51,3 +51,8 @@ def test_a_newer_format_is_refused():
 def test_a_damaged_profile_is_named(damaged):
     with pytest.raises(UnreadableError, match="'008' is damaged"):
         Profiles.from_bytes(["007", "008", "009"], [FORMAT_2, damaged, FORMAT_2])
+
+
+def test_both_bytes_of_the_format_count():
+    with pytest.raises(UnreadableError, match="format 258,"):
+        Profiles.from_bytes(["007"], [b"\x02\x01" + FORMAT_2[2:]])
