@@ -155,7 +155,7 @@ def _handset_features(
     handsets: Handsets, as_of: NDArray[np.int32]
 ) -> tuple[dict[str, NDArray[np.float32]], Tensors]:
     counts = handsets.counts
-    owner = np.repeat(np.arange(len(counts)), counts)
+    owner = handsets.owners()
     slot = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
     slots = max(HANDSET_SLOTS, counts.max(initial=0))
 

@@ -44,7 +44,7 @@ def labels_after(
 def upgrade_labels(later: Profiles, day: ArrayLike) -> Labels:
     """Undecided if no handset was known on the day: the first one seen replaces nothing."""
     handsets = read_traits(later.details).handsets
-    owner = np.repeat(np.arange(len(later)), handsets.counts)
+    owner = handsets.owners()
     appeared = handsets.first_seen - np.broadcast_to(day, len(later))[owner]
     known, replaced = (
         np.bincount(owner[some], minlength=len(later)) > 0

@@ -27,6 +27,10 @@ class Handsets(NamedTuple):
     screen_inches: NDArray[np.float32]
     first_seen: NDArray[np.float32]
 
+    def owners(self) -> NDArray[np.intp]:
+        """Each handset's profile."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
 
 class Traits(NamedTuple):
     """A date is a day, and text a `category_key`. NaN and "" are unknown."""
