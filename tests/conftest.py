@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,10 @@ def history(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory, history):
-    """A model repository with both models, briefly trained."""
+    """A model repository with both models, briefly trained, unless RETAINER_TEST_MODELS has one."""
     folder = tmp_path_factory.mktemp("trained")
+    if trained := os.environ.get("RETAINER_TEST_MODELS"):
+        return shutil.copytree(trained, folder / "models")
     (folder / "retainer.toml").write_text("[training]\nmax_epochs = 6\n")
     run_retainer(folder, "train", history)
     return folder / "models"
