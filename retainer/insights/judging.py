@@ -15,7 +15,7 @@ from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import HORIZON_DAYS, NO_DAY, WINDOW_DAYS
 from retainer.schemas.settings import Settings
 from retainer.scoring.deciding import subject_of
-from retainer.store.profiles import PAGE
+from retainer.store.scan import PAGE
 
 ReadProfiles: TypeAlias = Callable[[list[str]], Awaitable[Profiles]]
 

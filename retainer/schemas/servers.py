@@ -12,7 +12,7 @@ from retainer.schemas.section import Section
 
 Topic: TypeAlias = Literal[
     "calls", "data", "subscribers", "handsets", "erasures",
-    "scores", "alerts", "withheld", "dead-letters",
+    "scores", "alerts", "withheld", "dead-letters", "opt-outs",
 ]  # fmt: skip
 
 _HOST_PORT = r"[^\s,/]+:\d{1,5}"

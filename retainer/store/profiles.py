@@ -7,8 +7,8 @@ import numpy as np
 
 from retainer.profiles.batch import Profiles
 from retainer.store.connection import Connection
+from retainer.store.scan import PAGE, all_ids
 
-PAGE = 2048
 _PER_REPLY = 256  # a megabyte, which stays in the CPU's cache on its way through both processes
 
 
@@ -28,21 +28,9 @@ async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
     return Profiles.from_bytes(ids, stored)
 
 
-async def scan_ids(redis: Connection, bucket: int, cursor: str) -> tuple[str, list[str]]:
-    """One page of a bucket's subscribers, and the next cursor. "0" is the first and the last."""
-    arguments = [cursor, redis.key(bucket, "p:*"), PAGE]
-    following, keys = await redis.run("scan", [redis.key(bucket, "state")], arguments)
-    return following.decode(), redis.ids_of(bucket, list(dict.fromkeys(keys)))
-
-
 async def all_profiles(redis: Connection) -> AsyncIterator[Profiles]:
-    """Everyone, a page at a time. If Redis shrinks its table meanwhile, some may come twice."""
-    for bucket in redis.buckets:
-        cursor = None
-        while cursor != "0":
-            cursor, ids = await scan_ids(redis, bucket, cursor or "0")
-            if ids:
-                yield await read_profiles(redis, ids)
+    async for ids in all_ids(redis):
+        yield await read_profiles(redis, ids)
 
 
 async def unscored_ids(redis: Connection) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from retainer.store.connection import Connection
-from retainer.store.profiles import scan_ids
+from retainer.store.scan import scan_ids
 from retainer.store.state import BucketState, State, read_bucket, replace_field
 
 _DONE = "done"

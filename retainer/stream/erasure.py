@@ -11,7 +11,7 @@ from retainer.schemas.events import Erasure
 from retainer.schemas.settings import Settings
 from retainer.store.commit import Update, merge_quietly
 from retainer.store.connection import Connection
-from retainer.store.profiles import PAGE
+from retainer.store.scan import PAGE
 from retainer.stream.kafka import Cluster
 from retainer.stream.producer import Producer
 from retainer.stream.publishing import Publisher

@@ -28,6 +28,7 @@ _CONFIGS: dict[Topic, dict[str, str]] = {
         "segment.ms": _DAY_MS,
     },
     "erasures": {"cleanup.policy": "compact"},
+    "opt-outs": {"cleanup.policy": "compact"},
 }
 _REFUSALS = (
     errors.AuthenticationFailedError,
