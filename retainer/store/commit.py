@@ -18,6 +18,7 @@ from retainer.profiles.merging import Merged, merge
 from retainer.schemas.outputs import Alert, DeadLetter
 from retainer.store.connection import Connection
 from retainer.store.counts import counts_key, filled_field, utc_day
+from retainer.store.fencing import run_fenced
 from retainer.store.outbox import Entry, Owed, new_entry
 from retainer.store.profiles import read_profiles
 from retainer.store.state import BehindError, EmptiedError, RestartedError, Spans, offset_field
@@ -76,8 +77,11 @@ async def commit(redis: Connection, update: Update) -> Committed:
             owed = _owed(update, rows, with_letters=complete and bucket == 0)
             entry = new_entry(bucket, revision, owed)
             written = np.flatnonzero(rows & update.write).tolist()
-            outcome, *detail = await redis.run(
+            outcome, *detail = await run_fenced(
+                redis,
                 "commit",
+                bucket,
+                update.servers[bucket] if update.servers else None,
                 _keys(redis, bucket, [profiles.ids[row] for row in written]),
                 [
                     _plan(update, rows, entry, update.spans if complete else {}),

@@ -3,16 +3,18 @@
 -- comes before the first write; and the line above makes a full Redis refuse the whole script.
 -- KEYS: state, filled, counts, today's counts, outbox, unscored, untouched, then the profiles
 -- ARGV: the plan (JSON), the outbox entry, the new revision, the revisions read (8 bytes each),
--- then for each profile its value, a patch (see profiles/layout.py), or nothing to delete it
+-- then for each profile its value, a patch (see profiles/layout.py), or nothing to delete it;
+-- and last the fence (JSON), which run_fenced adds
 local state, filled, counts, counts_today, outbox, unscored, untouched = unpack(KEYS, 1, 7)
 local plan, entry, revision, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
-local profiles = #KEYS - 7
+local profiles, fence = #KEYS - 7, cjson.decode(ARGV[#ARGV])
 
 local by_worker = plan.server ~= ''
 if by_worker then
   if redis.call('HEXISTS', state, 'begins') == 0 then return {'emptied'} end
-  if plan.server ~= string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') then
-    return {'restarted'}
+  if plan.server ~= redis.call('HGET', state, 'server') then return {'restarted'} end
+  for counter, seen in pairs(fence.seen) do
+    if (tonumber(redis.call('HGET', state, counter)) or 0) < seen then return {'restarted'} end
   end
 end
 
@@ -64,4 +66,4 @@ redis.call('EXPIRE', counts_today, 3 * 86400, 'NX')
 if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end
 for field, offset in pairs(offsets) do redis.call('HSET', state, field, offset) end
 if by_worker then redis.call('HSET', state, 'alerts_known_ms', plan.now_ms) end
-return {'written'}
+return {'written', redis.call('HINCRBY', state, fence.counter, 1)}
