@@ -28,6 +28,7 @@ def quiet_libraries() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # nothing else silences its banner
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # every failure of its reaches us too
 
 
 def log_json() -> None:

@@ -1,90 +1,36 @@
-"""Kafka apart from the consumer group: connecting, topics, offsets, and reading a topic."""
+"""Kafka apart from the consumer group: topics, offsets, and reading a topic."""
 
 import asyncio
-import ssl
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, Self, get_args
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.events import SOURCES
 from retainer.schemas.servers import KafkaSettings, Topic
 from retainer.schemas.settings import Settings
 from retainer.store.state import Partition
+from retainer.stream.admin import EARLIEST, LATEST, Admin
+from retainer.stream.clients import (
+    REQUEST_TIMEOUT_S,
+    MissingTopicError,
+    client_options,
+    kafka_errors,
+    stop_consumer,
+)
+from retainer.stream.topics import COMPACTED, compaction_problems, topic_configs
+
+__all__ = ["Cluster", "Extent", "client_options", "input_topics", "kafka_errors", "stop_consumer"]
 
 INPUTS: tuple[Topic, ...] = (*SOURCES, "erasures")
-REQUEST_TIMEOUT_S = 15
-
-_DAY_MS = str(86_400_000)
-_CONFIGS: dict[Topic, dict[str, str]] = {
-    # An erased subscriber's older scores go when the topic is compacted; this has it done daily.
-    "scores": {
-        "cleanup.policy": "compact",
-        "max.compaction.lag.ms": _DAY_MS,
-        "segment.ms": _DAY_MS,
-    },
-    "erasures": {"cleanup.policy": "compact"},
-    "opt-outs": {"cleanup.policy": "compact"},
-}
-_REFUSALS = (
-    errors.AuthenticationFailedError,
-    errors.SaslAuthenticationFailed,
-    errors.UnsupportedSaslMechanismError,
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.ClusterAuthorizationFailedError,
-)
 
 
 class Extent(NamedTuple):
     first: int
-    end: int
-
-
-def client_options(settings: KafkaSettings) -> dict[str, Any]:
-    """For every aiokafka client, so that none of them connects less securely than the rest."""
-    if settings.servers is None:
-        raise not_configured("Kafka", "kafka.servers")
-    transport = "SSL" if settings.tls else "PLAINTEXT"
-    options: dict[str, Any] = {
-        "bootstrap_servers": [server.strip() for server in settings.servers.split(",")],
-        "client_id": "retainer",
-        "security_protocol": f"SASL_{transport}" if settings.sasl else transport,
-        "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
-    }
-    if tls := settings.tls:
-        try:
-            options["ssl_context"] = ssl.create_default_context(cafile=tls.ca_file)
-            if tls.cert_file:
-                options["ssl_context"].load_cert_chain(tls.cert_file, tls.key_file)
-        except ssl.SSLError as error:
-            raise RetainerError(f"Setting kafka.tls: cannot load its files: {error}") from None
-    if sasl := settings.sasl:
-        options["sasl_mechanism"] = sasl.mechanism
-        options["sasl_plain_username"] = sasl.username
-        options["sasl_plain_password"] = sasl.password.get_secret_value()
-    return options
-
-
-@contextmanager
-def kafka_errors(settings: KafkaSettings) -> Iterator[None]:
-    try:
-        yield
-    except _REFUSALS as error:
-        raise RetainerError(f"Kafka at {settings.servers} refuses this user: {error}") from None
-    except (errors.KafkaError, OSError) as error:  # TimeoutError is an OSError
-        cause = str(error) or "no answer in time"
-        raise UnavailableError(f"Kafka at {settings.servers}: {cause}") from None
-
-
-async def stop_consumer(consumer: Any) -> None:
-    """Between two retries, aiokafka's `stop` raises a CancelledError that is not the caller's."""
-    await asyncio.wait([asyncio.create_task(consumer.stop())])
-    await consumer._client.close()
+    end: int  # the last stable offset: an open transaction holds it back
+    high_watermark: int  # the end, counting the records behind an open transaction
 
 
 def input_topics(settings: KafkaSettings) -> list[str]:
@@ -95,81 +41,78 @@ class Cluster:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._kafka = settings.kafka
-        self._admin = AIOKafkaAdminClient(**client_options(self._kafka))
-        self._offsets = self._new_reader()
+        self._admin = Admin(self._kafka)
 
     async def __aenter__(self) -> Self:
         try:
-            await self._asking(self._start_admin())
-            await self._asking(self._offsets.start())
+            await self._admin.connect()
         except BaseException:
-            await self.__aexit__()
+            self._admin.close()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await stop_consumer(self._offsets)
-        await self._admin.close()
+        self._admin.close()
 
     async def ensure_topics(self) -> None:
-        """Creates the missing ones, or names them where Retainer may not."""
-        wanted: dict[str, dict[str, str]] = {topic: {} for topic in self._settings.alert_topics} | {
-            self._kafka.topic(name): _CONFIGS.get(name, {}) for name in get_args(Topic)
-        }
-        missing = sorted(wanted.keys() - await self._asking(self._admin.list_topics()))
+        """Creates the missing ones. Raises if it may not, or if there are `topic_problems`."""
+        wanted, existing = topic_configs(self._settings), await self._admin.topics()
+        missing = {name: wanted[name] for name in sorted(wanted.keys() - existing)}
+        refused = dict.fromkeys(missing, "kafka.create_topics is false")
         if missing and self._kafka.create_topics:
-            new = [
-                NewTopic(name, self._kafka.partitions, 1, topic_configs=wanted[name])
-                for name in missing
-            ]
-            for topic in new:
-                topic.replication_factor = -1  # the cluster's default, which NewTopic cannot say
-            reply = await self._asking(self._admin.create_topics(new))
-            created = (0, errors.TopicAlreadyExistsError.errno)
-            missing = [name for name, code, *_ in reply.topic_errors if code not in created]
-        if missing:
-            raise RetainerError(
-                f"Kafka lacks topics that Retainer may not create: {', '.join(missing)}. "
-                "Create them, or name yours under [kafka.topics]."
-            )
-        await self._asking(self._wait_until_usable(list(wanted)))
+            refused = await self._admin.create_topics(missing)
+        if refused:
+            raise self._refusal(refused)
+        await self._asking(self._wait_until_known(list(wanted)))
+        if problems := await self.topic_problems():
+            raise RetainerError("\n".join(problems))
+
+    async def topic_problems(self) -> list[str]:
+        """Topics that are not compacted as they must be. It needs DescribeConfigs to find any."""
+        policies = await self._admin.cleanup_policies(map(self._kafka.topic, COMPACTED))
+        return compaction_problems(self._kafka, policies)
+
+    async def has_topic(self, name: str) -> bool:
+        """Takes the name that the topic has in Kafka. Raises if this user may not know."""
+        with suppress(MissingTopicError):
+            return bool(await self.partitions([name]))
+        return False
 
     async def partitions(self, topics: Iterable[str]) -> list[Partition]:
-        described = await self._asking(self._admin.describe_topics(list(topics)))
-        for topic in described:
-            if topic["error_code"]:
-                with kafka_errors(self._kafka):
-                    raise errors.for_code(topic["error_code"])(topic["topic"])
-        return sorted((t["topic"], p["partition"]) for t in described for p in t["partitions"])
+        return await self._admin.partitions(topics)
 
     async def extents(self, partitions: Iterable[Partition]) -> dict[Partition, Extent]:
-        """The end is that of what is committed: an open transaction holds it back."""
-        wanted = [TopicPartition(*partition) for partition in partitions]
-        if not wanted:
-            return {}
-        first = await self._asking(self._offsets.beginning_offsets(wanted))
-        end = await self._asking(self._offsets.end_offsets(wanted))
-        return {(tp.topic, tp.partition): Extent(first[tp], end[tp]) for tp in wanted}
+        wanted = list(partitions)
+        # Offsets only grow, so asking in this order keeps first <= end <= high_watermark.
+        first = await self._admin.offsets(wanted, EARLIEST)
+        end = await self._admin.offsets(wanted, LATEST)
+        high_watermark = await self._admin.offsets(wanted, LATEST, "read_uncommitted")
+        return {p: Extent(first[p], end[p], high_watermark[p]) for p in wanted}
 
     async def group_has_committed(self) -> bool:
-        committed = await self._asking(self._admin.list_consumer_group_offsets(self._kafka.group))
-        return any(entry.offset >= 0 for entry in committed.values())
+        """On this deployment's input topics: another deployment may share the group."""
+        committed = await self._admin.committed_topics(self._kafka.group)
+        return not committed.isdisjoint(input_topics(self._kafka))
 
     async def offsets_since(self, topics: list[str], since_ms: int) -> dict[Partition, int]:
-        extents = await self.extents(await self.partitions(topics))
-        times = {TopicPartition(*partition): max(since_ms, 0) for partition in extents}
-        found = await self._asking(self._offsets.offsets_for_times(times))
-        return {p: found[p].offset if found[p] else extent.end for p, extent in extents.items()}
+        ends = await self._admin.offsets(await self.partitions(topics), LATEST)
+        found = await self._admin.offsets(ends, max(since_ms, 0))
+        return {p: found[p] if found[p] >= 0 else end for p, end in ends.items()}
 
     async def read(
         self, starts: dict[Partition, int], *, until_end: bool
     ) -> AsyncIterator[list[Any]]:
         """Committed records, in lists. A list is empty if nothing came for a moment."""
-        ends = {p: extent.end for p, extent in (await self.extents(starts)).items()}
+        ends = await self._admin.offsets(starts, LATEST)
         unread = {TopicPartition(*p) for p in starts if not until_end or starts[p] < ends[p]}
         if not unread:
             return
-        reader = self._new_reader()
+        reader = AIOKafkaConsumer(
+            **client_options(self._kafka),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+        )
         try:
             await self._asking(reader.start())
             reader.assign(list(unread))
@@ -187,31 +130,23 @@ class Cluster:
         async for records in self.read(await self.offsets_since(topics, since_ms), until_end=True):
             yield records
 
-    async def _start_admin(self) -> None:
-        try:
-            await self._admin.start()
-        except errors.KafkaConnectionError:
-            # That error does not say why. A bare connection does: a password, a certificate.
-            options = client_options(self._kafka)
-            host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
-            (await create_conn(host, port, **options)).close()
-            raise
+    def _refusal(self, reasons: dict[str, str]) -> RetainerError:
+        lines = ["Kafka lacks topics that Retainer could not create."]
+        for reason in dict.fromkeys(reasons.values()):
+            topics = ", ".join(topic for topic in reasons if reasons[topic] == reason)
+            lines.append(f"  {topics}: {reason}")
+        lines.append("Create them, or name yours under [kafka.topics].")
+        if compacted := [topic for topic in map(self._kafka.topic, COMPACTED) if topic in reasons]:
+            lines.append(f"Set cleanup.policy=compact on {', '.join(compacted)}.")
+        return RetainerError("\n".join(lines))
 
-    async def _wait_until_usable(self, topics: list[str]) -> None:
+    async def _wait_until_known(self, topics: list[str]) -> None:
         """Brokers learn of a new topic a moment after the controller has made it."""
         while True:
-            with suppress(UnavailableError):
+            with suppress(MissingTopicError):
                 await self.partitions(topics)
                 return
             await asyncio.sleep(0.05)
-
-    def _new_reader(self) -> Any:
-        return AIOKafkaConsumer(
-            **client_options(self._kafka),
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-        )
 
     async def _asking(self, request: Any) -> Any:
         with kafka_errors(self._kafka):

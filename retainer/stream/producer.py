@@ -10,13 +10,22 @@ from aiokafka import AIOKafkaProducer, errors
 
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.servers import KafkaSettings
-from retainer.stream.kafka import REQUEST_TIMEOUT_S, client_options, kafka_errors
+from retainer.stream.byte_budget import ByteBudget
+from retainer.stream.clients import (
+    REQUEST_TIMEOUT_S,
+    MissingTopicError,
+    client_options,
+    kafka_errors,
+)
 
 Message: TypeAlias = tuple[bytes, bytes | None]  # key and value; no value is a tombstone
 
-_USUAL_LIMIT_BYTES = 1_000_000  # a topic's default max.message.bytes is a little more
+# For a batch and for a whole request. A topic's default max.message.bytes is a little more, and
+# Event Hubs closes the connection on a request above 1,046,528 bytes.
+USUAL_LIMIT_BYTES = 1_000_000
 _LEAST_LIMIT_BYTES = 1000
 _RECORD_OVERHEAD_BYTES = 24
+_BATCH_OVERHEAD_BYTES = 300  # in a request: its topic's name, its partition and its length
 
 
 class Producer:
@@ -24,6 +33,7 @@ class Producer:
         self._settings = settings
         self._client: Any = None
         self._connecting = asyncio.Lock()
+        self._unacknowledged = ByteBudget(USUAL_LIMIT_BYTES)
         self._limits: dict[str, int] = {}
 
     async def __aenter__(self) -> Self:
@@ -34,7 +44,7 @@ class Producer:
 
     def limit_bytes(self, topic: str) -> int:
         """What a batch for this topic may weigh, as far as its refusals have shown."""
-        return self._limits.get(topic, _USUAL_LIMIT_BYTES)
+        return self._limits.get(topic, USUAL_LIMIT_BYTES)
 
     async def deliver(
         self, topic: str, messages: Sequence[Message], timestamp_ms: int | None = None
@@ -54,33 +64,44 @@ class Producer:
         self, topic: str, messages: Sequence[Message], timestamp_ms: int | None
     ) -> None:
         client = await self._connected()
-        count = len(await client.partitions_for(topic))
-        by_partition: list[list[Message]] = [[] for _ in range(count)]
-        for message in messages:
-            # As librdkafka partitions; aiokafka's murmur2 is pure Python and 50 times slower.
-            by_partition[zlib.crc32(message[0]) % count].append(message)
+        unacknowledged, limit = self._unacknowledged, self.limit_bytes(topic)
 
-        limit = self.limit_bytes(topic)
+        async def send(partition: int, its_messages: list[Message]) -> None:
+            for batch in _batches(client, its_messages, limit, timestamp_ms):
+                # aiokafka puts all batches that wait for a broker in one request, of any topic.
+                async with unacknowledged.holding(batch.size() + _BATCH_OVERHEAD_BYTES):
+                    await (await client.send_batch(batch, topic, partition=partition))
 
-        async def send(partition: int) -> None:
-            for batch in _batches(client, by_partition[partition], limit, timestamp_ms):
-                await (await client.send_batch(batch, topic, partition=partition))
-
+        count = await self._partition_count(client, topic)
+        sends = [asyncio.create_task(send(*item)) for item in partitioned(messages, count).items()]
         try:
-            await asyncio.gather(*(send(p) for p in range(count) if by_partition[p]))
+            await asyncio.gather(*sends)
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
             if limit <= _LEAST_LIMIT_BYTES:
                 raise RetainerError(f"Raise max.message.bytes of the topic {topic}.") from None
             self._limits[topic] = limit // 4
             raise
+        finally:
+            for task in sends:
+                task.cancel()
+
+    async def _partition_count(self, client: Any, topic: str) -> int:
+        try:
+            return len(await client.partitions_for(topic))
+        except errors.UnknownTopicOrPartitionError:  # also raised when no broker answers
+            if await client.client.force_metadata_update():
+                raise MissingTopicError(self._settings, [topic]) from None
+            raise TimeoutError from None
 
     async def _connected(self) -> Any:
         async with self._connecting:
             if self._client is None:
+                # The last client's batches may never be answered.
+                self._unacknowledged = ByteBudget(USUAL_LIMIT_BYTES)
                 self._client = AIOKafkaProducer(
                     **client_options(self._settings),
                     enable_idempotence=True,
-                    max_batch_size=2 * _USUAL_LIMIT_BYTES,  # _batches decides, not this
+                    max_batch_size=2 * USUAL_LIMIT_BYTES,  # _batches decides, not this
                 )
                 await self._client.start()
             return self._client
@@ -95,6 +116,14 @@ class Producer:
         with suppress(TimeoutError, errors.KafkaError):
             await asyncio.wait_for(client.stop(), 2)
         await client.client.close()
+
+
+def partitioned(messages: Sequence[Message], count: int) -> dict[int, list[Message]]:
+    """As librdkafka does. Both libraries' murmur2 is pure Python, and 50 times slower."""
+    by_partition: list[list[Message]] = [[] for _ in range(count)]
+    for message in messages:
+        by_partition[zlib.crc32(message[0]) % count].append(message)
+    return {partition: some for partition, some in enumerate(by_partition) if some}
 
 
 def _batches(

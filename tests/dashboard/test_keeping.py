@@ -4,9 +4,6 @@ import json
 import shutil
 import socket
 
-from aiokafka import TopicPartition
-from aiokafka.admin import RecordsToDelete
-
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
 from retainer.profiles.calendar import EMPTY_CALENDAR
@@ -17,6 +14,7 @@ from tests.builders import changes
 from tests.dashboard.site import Site, publish
 from tests.deployment import YESTERDAY
 from tests.insights.messages import alert, score
+from tests.topics import delete_records
 
 
 def store_profiles(deployment, attributes_by_id):
@@ -27,17 +25,6 @@ def store_profiles(deployment, attributes_by_id):
         await mark(redis, YESTERDAY - 200)
 
     deployment.with_redis(write)
-
-
-def expire(deployment, name):
-    """As retention does."""
-
-    async def delete(cluster):
-        extents = await cluster.extents(await cluster.partitions([deployment.topic(name)]))
-        ends = {TopicPartition(*p): RecordsToDelete(end) for p, (_, end) in extents.items()}
-        await cluster._admin.delete_records(ends)
-
-    deployment.with_kafka(delete)
 
 
 def test_numbers_outlive_a_stop_a_crash_and_the_topics(deployment):
@@ -52,7 +39,7 @@ def test_numbers_outlive_a_stop_a_crash_and_the_topics(deployment):
     assert site.child.process.returncode == 0
 
     publish(deployment, "alerts", [alert("never read")])
-    expire(deployment, "alerts")
+    delete_records(deployment, "alerts")
     after = site.start().caught_up().api("overview")
     assert after["bands"]["churn"][0]["counts"] == before["bands"]["churn"][0]["counts"]
     assert after["bands"]["churn"][0]["at_s"] < before["bands"]["churn"][-1]["at_s"]
@@ -138,7 +125,7 @@ def test_outcomes_with_and_without_a_dashboard(deployment):
     assert "4 of 40 were lost: 10.0% (4.0% to 23.1%); 1 too young to judge" in text
     assert "+40.0 points (+16.1 to +61.0): it helps" in text
 
-    expire(deployment, "alerts")
+    delete_records(deployment, "alerts")
     site.start().wait_until(lambda: site.request("/api/outcomes").status == 200)
     assert json.loads(deployment.run("outcomes", "--json").stdout) == site.api("outcomes")
     assert "+40.0 points" in site.request("/models").text

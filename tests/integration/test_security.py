@@ -21,7 +21,10 @@ from retainer.schemas.servers import Tls
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
+from retainer.stream.kafka import Cluster
+from retainer.stream.one_off_producer import OneOffProducer
 from tests.deployment import Deployment, call_event
+from tests.topics import create_topic
 
 SECRET = "correct-horse-battery"
 # What docs/operations.md tells an operator to grant.
@@ -119,7 +122,7 @@ def secure_serving(models, mutual):
     loaded.sync()
     server, port = start_server(Services(loaded), f"{LOOPBACK}:0", Tls(**mutual))
     yield f"{LOOPBACK}:{port}"
-    server.stop(0)
+    server.stop(0).wait()
 
 
 @pytest.fixture
@@ -179,4 +182,22 @@ def test_a_server_with_a_strangers_certificate_is_not_trusted(secure, secure_kaf
 def test_topics_that_it_may_not_create_are_named(secure, secure_kafka, files, forbidden_by):
     restricted = kafka_settings(secure_kafka, "SASL", files, "PLAIN")
     secure.configure(kafka=restricted if forbidden_by == "broker" else {"create_topics": False})
-    assert secure.topic("dead-letters") in secure.run("worker", status=1).stderr
+    shown = secure.run("worker", status=1).stderr
+    assert secure.topic("dead-letters") in shown
+    assert ("Authorization failed" if forbidden_by == "broker" else "create_topics") in shown
+
+
+def test_a_user_who_may_not_describe_configs_keeps_working(secure, secure_kafka, files):
+    secure.with_kafka(Cluster.ensure_topics)
+    secure.configure(kafka={"topics": {"erasures": secure.topic("scores") + "-expiring"}})
+    create_topic(secure, "erasures")
+    assert secure.with_kafka(Cluster.topic_problems)
+
+    async def erase(cluster):
+        await cluster.ensure_topics()
+        async with OneOffProducer(secure.settings.kafka) as producer:
+            await producer.deliver(secure.topic("erasures"), [(b"7", b"{}")])
+
+    secure.configure(kafka=kafka_settings(secure_kafka, "SASL", files, "SCRAM-SHA-512"))
+    secure.with_kafka(erase)
+    assert [record.key for record in secure.records(secure.topic("erasures"))] == [b"7"]
