@@ -66,11 +66,27 @@ class KafkaSettings(Section):
         return self.topics.get(name, self.topic_prefix + default)
 
 
+class SentinelSettings(Section):
+    """Its presence makes `redis.url` name a sentinel. The URL's user is still the primary's."""
+
+    master_name: str = Field(min_length=1)
+    servers: Addresses | None = None  # the other sentinels
+    username: str | None = None  # of the sentinels themselves
+    password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _check_password(self) -> Self:
+        if self.username and not self.password:
+            raise ValueError("username needs a password")
+        return self
+
+
 class RedisSettings(Section):
     url: SecretStr | None = None  # secret, as it may hold a password
     cluster: bool = False
     key_prefix: str = Field("retainer", pattern=r"^[A-Za-z0-9._-]{1,64}$")
     tls: Tls | None = None
+    sentinel: SentinelSettings | None = None
 
     @field_validator("url")
     @classmethod
@@ -87,6 +103,14 @@ class RedisSettings(Section):
     def _check_tls_is_used(self) -> Self:
         if self.tls and self.url and not self.url.get_secret_value().startswith("rediss://"):
             raise ValueError("[redis.tls] needs a url that starts with rediss://")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sentinel(self) -> Self:
+        if self.sentinel and not self.url:
+            raise ValueError("[redis.sentinel] needs a url that names one of the sentinels")
+        if self.sentinel and self.cluster:
+            raise ValueError("[redis.sentinel] and cluster = true exclude each other")
         return self
 
 

@@ -1,26 +1,24 @@
 """The connection to Redis or Redis Cluster, the names of our keys, and our Lua scripts."""
 
+import asyncio
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-import hiredis
 import numpy as np
 from numpy.typing import NDArray
 from redis import exceptions
-from redis.asyncio import Redis, RedisCluster
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
 from retainer.schemas.servers import RedisSettings
-
-# Part of the stored format. Enough to spread over a few dozen nodes; each costs a call per batch.
-CLUSTER_BUCKETS = 32
-_TIMEOUT_S = 10
+from retainer.store.clients import open_client
+from retainer.store.commit_history import CommitHistory
+from retainer.store.hash_tags import CLUSTER_BUCKETS, HashTags
+from retainer.store.refusals import REDIS_ERRORS, translate
+from retainer.store.server_info import IDENTITY_SECTIONS, ServerInfo
+from retainer.store.sockets import Inquiry, Precondition, SocketGroup, rider
 
 
 class Connection:
@@ -29,10 +27,17 @@ class Connection:
     def __init__(self, settings: RedisSettings) -> None:
         if settings.url is None:
             raise not_configured("Redis", "redis.url")
-        self.address = public_address(settings.url.get_secret_value())
+        url = settings.url.get_secret_value()
+        self.address = public_address(url)
         self.buckets = range(CLUSTER_BUCKETS if settings.cluster else 1)
-        self._prefix = settings.key_prefix
-        self._client: Any = _open(settings.url.get_secret_value(), settings)
+        self.tags = HashTags(settings.key_prefix, settings.cluster)
+        self.histories = [CommitHistory() for _ in self.buckets]
+        self.sockets = SocketGroup()
+        self.disconnects_at_recovery: int | None = None
+        self._cluster = settings.cluster
+        self._client, calls_at_once = open_client(url, settings, self.sockets)
+        self._turns = asyncio.Semaphore(calls_at_once)
+        self._last_timeout: RetainerError | None = None
         self._scripts: dict[str, Any] = {}
 
     async def __aenter__(self) -> Self:
@@ -42,15 +47,15 @@ class Connection:
         await self._client.aclose()
 
     def key(self, bucket: int, name: str) -> str:
-        return f"{self._prefix}:{{{bucket}}}:{name}"
+        """For `call` and `run`, which fill in the hash tag if it is not known yet."""
+        return self.tags.key(bucket, name)
 
     def profile_keys(self, bucket: int, ids: Sequence[str]) -> list[bytes]:
         prefix = self.key(bucket, "p:")
         return [(prefix + subscriber_id).encode() for subscriber_id in ids]
 
     def ids_of(self, bucket: int, keys: Sequence[bytes]) -> list[str]:
-        start = len(self.key(bucket, "p:"))
-        return [key[start:].decode() for key in keys]
+        return [key.partition(b"}:p:")[2].decode() for key in keys]
 
     def buckets_of(self, ids: Sequence[str]) -> NDArray[np.int64]:
         if len(self.buckets) == 1:
@@ -61,27 +66,65 @@ class Connection:
 
     async def call(self, command: str, *args: Any, **options: Any) -> Any:
         """One of redis-py's methods, by name."""
-        with self._translated():
-            return await getattr(self._client, command)(*args, **options)
+        if self._cluster:
+            args = tuple(await self.tags.fill_in(args, self._exists))
+        return await self._send(getattr(self._client, command), *args, **options)
 
     async def run(self, script: str, keys: Sequence[Any], args: Sequence[Any] = ()) -> Any:
         if script not in self._scripts:
             self._scripts[script] = self._client.register_script(script_source(script))
-        with self._translated():
-            return await self._scripts[script](keys, args)
+        if self._cluster:
+            keys = await self.tags.fill_in(keys, self._exists)
+        return await self._send(self._scripts[script], keys, args)
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
-            raise RetainerError(f"Redis at {self.address} refuses this user: {error}") from None
-        except (exceptions.MovedError, exceptions.ClusterCrossSlotError) as error:
-            if len(self.buckets) > 1:
-                raise UnavailableError(f"Redis at {self.address}: {error}") from None
-            raise RetainerError(f"{self.address} is a cluster. Set redis.cluster = true.") from None
-        except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-            raise UnavailableError(f"Redis at {self.address}: {error}") from None
+    async def with_info(
+        self, call: Awaitable[Any], sections: Sequence[str] = IDENTITY_SECTIONS
+    ) -> tuple[Any, ServerInfo]:
+        """The reply to a script or an HGETALL, and the INFO of the process that gave it."""
+        inquiry = Inquiry(sections)
+        reply = await _with_rider(inquiry, call)
+        assert inquiry.answer is not None
+        if inquiry.answer.is_replica:
+            self.sockets.generation += 1  # the address may lead to a new primary by now
+        return reply, inquiry.answer
+
+    async def only_if(self, accepts: Callable[[ServerInfo], bool], call: Awaitable[Any]) -> Any:
+        """Runs a script on a process that is accepted, or raises WrongServerError."""
+        return await _with_rider(Precondition(accepts), call)
+
+    def can_vouch_for(self, info: ServerInfo) -> bool:
+        """An anonymous Redis may have restarted before we came, or when any socket closed."""
+        return not info.anonymous or self.disconnects_at_recovery == self.sockets.disconnects
+
+    async def _exists(self, key: str) -> bool:
+        return bool(await self._send(self._client.exists, key))
+
+    async def _send(self, method: Callable[..., Awaitable[Any]], *args: Any, **options: Any) -> Any:
+        earlier_timeout = self._last_timeout
+        async with self._turns:
+            if self._last_timeout is not earlier_timeout:  # or a queue would time out in turns
+                raise UnavailableError(str(self._last_timeout))
+            try:
+                return await method(*args, **options)
+            except REDIS_ERRORS as error:
+                ours = translate(error, self.address, self._cluster)
+                if isinstance(error, exceptions.TimeoutError):
+                    self._last_timeout = ours
+                # A primary that is demoted or cut off keeps its connections.
+                if isinstance(error, _AFTER_FAILOVER):
+                    self.sockets.generation += 1
+                raise ours from None
+
+
+_AFTER_FAILOVER = (exceptions.ReadOnlyError, exceptions.MasterDownError, exceptions.TimeoutError)
+
+
+async def _with_rider(riding: Inquiry | Precondition, call: Awaitable[Any]) -> Any:
+    token = rider.set(riding)
+    try:
+        return await call
+    finally:
+        rider.reset(token)
 
 
 def script_source(name: str) -> str:
@@ -92,35 +135,3 @@ def public_address(url: str) -> str:
     """The URL without user, password or options."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-class _BulkPacking:
-    """redis-py inspects each argument in Python, which costs as much as Redis does with it."""
-
-    def pack_command(self, *args: Any) -> Any:
-        if args[0] in ("MGET", "EVALSHA"):
-            return [hiredis.pack_command(args)]
-        return super().pack_command(*args)  # type: ignore[misc]
-
-
-def _open(url: str, settings: RedisSettings) -> Any:
-    options: dict[str, Any] = {
-        "socket_timeout": _TIMEOUT_S,
-        "socket_connect_timeout": _TIMEOUT_S,
-        "retry": Retry(NoBackoff(), 0),  # callers redo a whole step; the client must not redo half
-        "protocol": 2,
-    }
-    if tls := settings.tls:
-        paths = {"ca_certs": tls.ca_file, "certfile": tls.cert_file, "keyfile": tls.key_file}
-        options |= {f"ssl_{name}": str(path) for name, path in paths.items() if path}
-    try:
-        if settings.cluster:
-            return RedisCluster.from_url(url, **options)
-        client = Redis.from_url(url, socket_read_size=1 << 20, **options)
-        pool = client.connection_pool  # the URL's scheme has chosen its class
-        pool.connection_class = type("Connection", (_BulkPacking, pool.connection_class), {})
-        return client
-    except (ValueError, TypeError, exceptions.RedisClusterException):
-        raise RetainerError(
-            "Setting redis.url: write it as redis://user:password@host:port"
-        ) from None

@@ -1,6 +1,8 @@
 """What each bucket records beside its profiles: the marker, offsets, and the shared calendar."""
 
 import asyncio
+import logging
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,8 @@ from retainer.store.connection import Connection
 
 Partition: TypeAlias = tuple[str, int]  # topic and number
 Spans: TypeAlias = Mapping[Partition, tuple[int, int]]  # the offsets that a fetch went from and to
+
+log = logging.getLogger(__name__)
 
 
 class EmptiedError(NeedsBackfillError):
@@ -40,12 +44,14 @@ def offset_field(partition: Partition) -> str:
 
 @dataclass(frozen=True)
 class BucketState:
-    server: str  # the run id of the Redis process that holds it now
+    server: str  # changes whenever writes may have been lost: a restart, failover or restore
     fields: dict[str, str]
+    vouched_for: bool = True  # false if such a change could have gone unseen
+    disconnects: int = 0  # of this process's sockets, before the read
 
     @property
     def restarted(self) -> bool:
-        return self.fields.get("server") != self.server
+        return self.fields.get("server") != self.server or not self.vouched_for
 
     def offset(self, partition: Partition) -> int | None:
         stored = self.fields.get(offset_field(partition))
@@ -99,9 +105,25 @@ async def read_state(redis: Connection) -> State:
 
 
 async def read_bucket(redis: Connection, bucket: int) -> BucketState:
-    server, flat = await redis.run("state", [redis.key(bucket, "state")])
-    texts = [item.decode() for item in flat]
-    return BucketState(server.decode(), dict(zip(texts[::2], texts[1::2], strict=True)))
+    key, history = redis.key(bucket, "state"), redis.histories[bucket]
+    before, disconnects = history.seen, redis.sockets.disconnects
+    stored, info = await redis.with_info(redis.call("hgetall", key))
+    fields = {name.decode(): value.decode() for name, value in stored.items()}
+    server = f"{info.identity}/{fields.get('rollback', '')}"
+    if not fields:
+        redis.tags.forget()
+        history.forget()
+        history.note_read(server, fields)
+    elif not info.is_replica:  # which may merely lag
+        if history.shows_loss(before, server, fields):
+            # A mere reader leaves alone a store that awaits recovery, as it may be a new one.
+            if history.has_written or fields.get("server") == server:
+                notice = {"rollback": secrets.token_hex(8), "server": ""}  # for every process
+                await redis.call("hset", key, mapping=notice)
+                return await read_bucket(redis, bucket)
+            history.forget()
+        history.note_read(server, fields)
+    return BucketState(server, fields, redis.can_vouch_for(info), disconnects)
 
 
 async def replace_field(redis: Connection, bucket: int, field: str, old: str, new: str) -> bool:
@@ -130,7 +152,10 @@ async def mark_backfilled(redis: Connection, begins: int) -> None:
 
 async def mark_recovered(redis: Connection, state: State) -> None:
     for number, bucket in enumerate(state.buckets):
+        if not bucket.vouched_for:  # the sweep's cursor may be another process's
+            await redis.call("hdel", redis.key(number, "state"), "sweep")
         await redis.call("hset", redis.key(number, "state"), "server", bucket.server)
+    redis.disconnects_at_recovery = min(bucket.disconnects for bucket in state.buckets)
 
 
 async def move_offsets(redis: Connection, state: State, offsets: Mapping[Partition, int]) -> None:
@@ -151,10 +176,16 @@ async def start_offsets(redis: Connection, offsets: Mapping[Partition, int]) -> 
 
 
 async def refuse_eviction(redis: Connection) -> None:
-    for bucket in redis.buckets:
-        policy = (await redis.run("eviction", [redis.key(bucket, "state")])).decode()
-        if policy != "noeviction":
-            raise RetainerError(
-                f"Redis at {redis.address} has maxmemory-policy {policy}, and could drop "
-                "profiles or contact caps without a word. Set it to noeviction."
-            )
+    policies = set()
+    for bucket in redis.buckets:  # from INFO, as hosted Redis often forbids CONFIG GET
+        _, info = await redis.with_info(
+            redis.call("hgetall", redis.key(bucket, "state")), ["memory"]
+        )
+        policies.add(info.field("maxmemory_policy"))
+    for policy in policies - {"noeviction", ""}:
+        raise RetainerError(
+            f"Redis at {redis.address} has maxmemory-policy {policy}, and could drop "
+            "profiles or contact caps without a word. Set it to noeviction."
+        )
+    if "" in policies:
+        log.warning("Redis at %s hides its maxmemory-policy. It must be noeviction.", redis.address)

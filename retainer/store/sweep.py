@@ -39,7 +39,7 @@ async def finish_page(redis: Connection, page: Page) -> None:
 
 
 def _goal(bucket: BucketState, basis: int) -> str:
-    # A cursor means nothing to another Redis process, and a backfill adds profiles behind it.
+    # Another server may have lost scores, and a backfill adds profiles behind the cursor.
     return f"{basis}:{bucket.server}:{bucket.fields.get('backfills', 0)}"
 
 

@@ -1,38 +1,22 @@
 """More workers, Redis Cluster and several model servers."""
 
 import json
-from contextlib import ExitStack
 
 import psutil
 import pytest
-import redis as redis_py
 
-from retainer.local.processes import LOOPBACK, free_port
-from retainer.local.redis import LocalRedis
+from retainer.local.processes import LOOPBACK
 from retainer.schemas.contract import MODELS, RESUME
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
 from tests.deployment import YESTERDAY, Deployment, call_event, wait_until
+from tests.redis_servers import redis_cluster
 
 
 @pytest.fixture
 def cluster(tmp_path):
-    with ExitStack() as stack:
-        nodes, buses = [], [free_port() for _ in range(3)]
-        for number, bus in enumerate(buses):
-            options = ["--cluster-enabled", "yes", "--cluster-port", bus]
-            nodes.append(LocalRedis(tmp_path / f"node-{number}", free_port(), options))
-            stack.callback(nodes[-1].kill)
-        for number, node in enumerate(nodes):
-            node.wait()
-            node.client = stack.enter_context(redis_py.Redis(LOOPBACK, node.port))
-            slots = (number * 16384 // 3, (number + 1) * 16384 // 3 - 1)
-            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
-            node.client.execute_command("CLUSTER", "MEET", LOOPBACK, nodes[0].port, buses[0])
-        wait_until(
-            lambda: all(b"state:ok" in n.client.execute_command("CLUSTER", "INFO") for n in nodes)
-        )
+    with redis_cluster(tmp_path, append_only=True) as nodes:
         yield nodes
 
 
