@@ -7,17 +7,17 @@ rest while workers deal with that slice.
 import shutil
 import signal
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from functools import partial
-
-import redis
+from pathlib import Path
 
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port
-from retainer.local.redis import LocalRedis
 from tests.deployment import environment, wait_until
 from tests.faults.worker import STEPS
+from tests.redis_servers import OwnRedis, Proxy
 
 WORKERS = 3
 
@@ -31,9 +31,18 @@ class Servers(ExitStack):
         env = environment(RETAINER_SERVING__MODELS=models)
         command = [sys.executable, "-m", "tests.faults.model_server", folder, port]
         self.serving = self._own(Child("serve", command, folder / "serve.log", env))
-        self.redis = self._own(LocalRedis(folder / "redis", free_port()))
+        self.redis_address = self.enter_context(Proxy(self.new_redis()))
         self.kafka = self._own(LocalKafka(folder / "kafka", free_port()))
         self.wait()
+
+    @property
+    def redis(self):
+        """The primary."""
+        return self.redis_address.target
+
+    def new_redis(self):
+        folder = Path(tempfile.mkdtemp(prefix="redis-", dir=self.folder))
+        return self.enter_context(OwnRedis(folder, append_only=True))
 
     def wait(self):
         self.kafka.wait()
@@ -41,8 +50,7 @@ class Servers(ExitStack):
         self.serving.wait_for_line('"event": "serving"')
 
     def ask_redis(self, *command):
-        with redis.Redis(LOOPBACK, self.redis.port) as client:
-            return client.execute_command(*command)
+        return self.redis.client.execute_command(*command)
 
     def _own(self, child):
         self.callback(child.kill)
@@ -62,12 +70,13 @@ class Chaos:
             "worker joins and one leaves": self.join_and_leave,
             "worker frozen": self.freeze,
             "Kafka killed": partial(self.restart, self.servers.kafka),
-            "Redis killed": partial(self.restart, self.servers.redis),
+            "Redis killed": lambda: self.restart(self.servers.redis),
             "model server killed": partial(self.restart, self.servers.serving),
             "model server slow": partial(self.spoil_models, "slow"),
             "model server returns NaN": partial(self.spoil_models, "nan"),
             "Redis out of memory": self.fill_redis,
             "Redis restored from a snapshot": self.restore_redis,
+            "Redis fails over and loses writes": self.fail_over,
             "backfill beside live traffic": self.backfill,
         }
 
@@ -128,7 +137,7 @@ class Chaos:
         # Alerts go out and a day may close; then Redis forgets all of it.
         wait_until(lambda: self.deployment.status().lag == 0)
         self.servers.redis.kill()
-        folder = self.servers.folder / "redis"
+        folder = self.servers.redis.folder
         shutil.rmtree(folder / "appendonlydir")
         (folder / "appendonlydir").mkdir()
         (folder / "dump.rdb").rename(folder / "appendonlydir" / "snapshot.rdb")
@@ -136,6 +145,17 @@ class Chaos:
         (folder / "appendonlydir" / "appendonly.aof.manifest").write_text(manifest)
         self.servers.redis.start()
         self.servers.wait()
+
+    def fail_over(self):
+        old, new = self.servers.redis, self.servers.new_redis()
+        new.follow(old)
+        new.promote()  # so that it gets nothing of this slice
+        yield
+        wait_until(lambda: self.deployment.status().lag == 0)
+        self.servers.redis_address.target = new
+        old.follow(new)  # and workers' connections still lead to it
+        wait_until(lambda: self.deployment.status().lag == 0)
+        old.kill()
 
     def backfill(self):
         loading = self.deployment.start("backfill", self.servers.folder / "old")

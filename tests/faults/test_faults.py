@@ -22,7 +22,7 @@ from tests.faults.faults import Chaos, Servers
 from tests.faults.producers import ABORTED, produce
 from tests.faults.stream import build_stream
 
-KINDS = 15
+KINDS = 16
 ROUNDS = int(os.environ.get("RETAINER_TEST_FAULT_ROUNDS", 1))
 SEED = int(os.environ.get("RETAINER_TEST_FAULT_SEED", 0))
 
@@ -72,7 +72,7 @@ def undisturbed(servers, stream):
 
 
 def deploy(servers, name):
-    addresses = (servers.kafka.address, servers.redis.url, servers.serving_address)
+    addresses = (servers.kafka.address, servers.redis_address.url, servers.serving_address)
     deployment = Deployment(servers.folder / name, *addresses)
     deployment.configure(**SETTINGS)
     unequal = [NewTopic(deployment.topic(name), n, 1) for name, n in (("calls", 5), ("data", 3))]
