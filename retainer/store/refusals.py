@@ -11,7 +11,7 @@ REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError
 _DENIED = (exceptions.AuthenticationError, exceptions.NoPermissionError)
 # These have no error code of their own. An unknown error is waited out, under its own words.
 _PERMANENT = re.compile(
-    r"unknown (redis |sub)?command|unsupported command|not allowed|ACL failure"
+    r"unknown (redis |sub)?command|unsupported command|is not allowed|ACL failure"
     r"|user executing the script|error compiling script|DB index is out of range"
     r"|cluster support disabled|cluster mode is not enabled",
     re.IGNORECASE,

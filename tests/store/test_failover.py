@@ -226,3 +226,13 @@ def test_a_permanent_refusal_is_no_outage(stack, tmp_path, options, settings, wo
     with pytest.raises(RetainerError, match=words) as raised:
         run(action, server.url, **settings)
     assert not isinstance(raised.value, UnavailableError)
+
+
+def test_a_full_redis_is_waited_for(first):
+    async def action(redis):
+        await recover(redis)
+        first.client.config_set("maxmemory", 1)
+        with pytest.raises(UnavailableError, match="maxmemory"):
+            await write(redis, "a")
+
+    run(action, first.url)
