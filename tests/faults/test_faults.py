@@ -8,11 +8,12 @@ import base64
 import os
 import random
 from collections import Counter, defaultdict
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from aiokafka.admin import NewTopic
+from kafka import KafkaAdminClient
 
 from retainer.profiles.usage import daily_totals
 from retainer.schemas.contract import MODELS
@@ -75,8 +76,11 @@ def deploy(servers, name):
     addresses = (servers.kafka.address, servers.redis_address.url, servers.serving_address)
     deployment = Deployment(servers.folder / name, *addresses)
     deployment.configure(**SETTINGS)
-    unequal = [NewTopic(deployment.topic(name), n, 1) for name, n in (("calls", 5), ("data", 3))]
-    deployment.with_kafka(lambda cluster: cluster._admin.create_topics(unequal))
+    unequal = {"calls": 5, "data": 3}
+    with closing(KafkaAdminClient(bootstrap_servers=servers.kafka.address)) as admin:
+        admin.create_topics(
+            {deployment.topic(t): {"num_partitions": n} for t, n in unequal.items()}
+        )
     deployment.run("backfill", servers.folder / "recent")
     return deployment
 
