@@ -14,6 +14,7 @@ x-confined: &confined
 x-retainer: &retainer
   <<: *confined
   build: { context: ../.., dockerfile: deploy/Dockerfile, target: full }
+  platform: linux/amd64 # Faust has no wheel for Linux on Arm
   volumes: ["./work:/srv/retainer"]
   environment:
     RETAINER_KAFKA__SERVERS: kafka:19092
@@ -60,6 +61,7 @@ services:
       - --model_config_file=/models/models.config
       - --model_config_file_poll_wait_seconds=2
       - --allow_version_labels_for_unavailable_models=true # or it cannot start with labels
+      - --grpc_max_threads=256 # it refuses calls beyond these, and a worker makes up to 32
       - --enable_batching=true
       - --batching_parameters_file=/etc/serving/batching.config
       - --monitoring_config_file=/etc/serving/monitoring.config

@@ -23,6 +23,10 @@ Model = Annotated[Name, typer.Argument(metavar="MODEL", help="churn or upgrade."
 Seconds = Annotated[
     float, typer.Option("--timeout", min=1, help="Seconds to wait for each model server.")
 ]
+Offline = Annotated[
+    bool,
+    typer.Option("--offline", help="Model servers that do not answer are stopped: do not wait."),
+]
 _TIMEOUT_S = 180
 _COMPARED_SCORES = 200_000  # more would add nothing to a correlation
 
@@ -56,9 +60,12 @@ def shadow(
     version: Annotated[int | None, typer.Argument(min=1, help="The newest, if not given.")] = None,
     stop: Annotated[bool, typer.Option("--stop", help="End the shadow run.")] = False,
     timeout_s: Seconds = _TIMEOUT_S,
+    offline: Offline = False,
 ) -> None:
     """Score with a candidate beside the live version. It raises no alerts."""
-    _roll(lambda it: it.stop_shadow(model) if stop else it.shadow(model, version), timeout_s)
+    _roll(
+        lambda it: it.stop_shadow(model) if stop else it.shadow(model, version), timeout_s, offline
+    )
 
 
 @models.command()
@@ -96,24 +103,27 @@ def promote(
         int | None, typer.Argument(min=1, help="The one in shadow, if not given.")
     ] = None,
     timeout_s: Seconds = _TIMEOUT_S,
+    offline: Offline = False,
 ) -> None:
     """Make a version live. Workers switch without a restart, and rescore everyone."""
-    _roll(lambda rollout: rollout.promote(model, version), timeout_s)
+    _roll(lambda rollout: rollout.promote(model, version), timeout_s, offline)
 
 
 @models.command()
-def rollback(model: Model, timeout_s: Seconds = _TIMEOUT_S) -> None:
+def rollback(model: Model, timeout_s: Seconds = _TIMEOUT_S, offline: Offline = False) -> None:
     """Return to the version that was live before this one."""
-    _roll(lambda rollout: rollout.roll_back(model), timeout_s)
+    _roll(lambda rollout: rollout.roll_back(model), timeout_s, offline)
 
 
-def _roll(step: Callable[["Rollout"], Coroutine[Any, Any, None]], timeout_s: float) -> None:
+def _roll(
+    step: Callable[["Rollout"], Coroutine[Any, Any, None]], timeout_s: float, offline: bool
+) -> None:
     import asyncio
 
     from retainer.schemas.loading import load_settings
     from retainer.serving.rollout import Rollout
 
-    asyncio.run(step(Rollout(load_settings(), timeout_s, typer.echo)))
+    asyncio.run(step(Rollout(load_settings(), timeout_s, typer.echo, offline)))
 
 
 async def _shadowed_scores(settings: "Settings", hours: float) -> list["Score"]:

@@ -25,6 +25,10 @@ def worker() -> None:
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8500,
+    grpc_max_threads: Annotated[
+        int | None,
+        typer.Option(min=1, help="Refuse calls beyond this many at once, and do not queue them."),
+    ] = None,
 ) -> None:
     """Stand in for TensorFlow Serving on one machine."""
     from retainer.schemas.loading import load_settings
@@ -35,4 +39,5 @@ def serve(
     from retainer.serving import server
     from retainer.serving.repository import ModelRepository
 
-    server.serve(ModelRepository(settings.models), f"{host}:{port}", settings.server_tls)
+    repository = ModelRepository(settings.models)
+    server.serve(repository, f"{host}:{port}", settings.server_tls, grpc_max_threads)

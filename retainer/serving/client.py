@@ -1,6 +1,8 @@
 """A `Predictor` that calls TensorFlow Serving, or `retainer serve`, over gRPC."""
 
 import asyncio
+import random
+import time
 from collections import Counter
 from typing import Any, Self
 
@@ -19,6 +21,7 @@ from retainer.schemas.contract import (
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
 from retainer.schemas.servers import ServingSettings, Tls
 from retainer.serving import wire
+from retainer.serving.concurrency import ConcurrencyLimit
 from retainer.serving.parts import join_parts, row_count, split_rows
 
 _OPTIONS = [
@@ -29,6 +32,7 @@ _OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # usage data is not for the company's web proxy
     wire.MESSAGE_LIMIT,
 ]
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
 
 
 class ServingError(UnavailableError):
@@ -39,20 +43,41 @@ class ServingError(UnavailableError):
         self.code = code
 
 
+class _Server:
+    def __init__(self, address: str, settings: ServingSettings, authority: str | None) -> None:
+        self._address, self._timeout_s = address, settings.timeout_s
+        self._concurrency = ConcurrencyLimit()
+        self.channel = _open_channel(address, settings.tls, authority)
+        self._predict = self.channel.unary_unary(
+            wire.PREDICT_METHOD,
+            request_serializer=wire.PredictRequest.SerializeToString,
+            response_deserializer=wire.PredictResponse.FromString,
+        )
+
+    async def predict(self, request: Any) -> Any:
+        try:
+            # The wait for a slot counts too, or calls would pile up behind a hung server.
+            async with asyncio.timeout(self._timeout_s), self._concurrency.slot() as in_flight:
+                reply = await self._predict(request, timeout=self._timeout_s)
+        except TimeoutError:
+            code = grpc.StatusCode.DEADLINE_EXCEEDED
+            raise ServingError(self._address, code, "Deadline Exceeded") from None
+        except grpc.aio.AioRpcError as error:
+            if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+                self._concurrency.note_refusal(in_flight)
+            raise ServingError(self._address, error.code(), error.details()) from None
+        self._concurrency.note_answer(in_flight)
+        return reply
+
+
 class ServingClient:
-    def __init__(self, settings: ServingSettings) -> None:
+    def __init__(self, settings: ServingSettings, authority: str | None = None) -> None:
+        """`authority` is the name on the server's certificate, if the address is not."""
         if settings.address is None:
             raise not_configured("model server", "serving.address")
         self._timeout_s = settings.timeout_s
-        self._addresses = split_addresses(settings.address)
-        self._channels = [_open_channel(address, settings.tls) for address in self._addresses]
-        self._methods = [
-            channel.unary_unary(
-                wire.PREDICT_METHOD,
-                request_serializer=wire.PredictRequest.SerializeToString,
-                response_deserializer=wire.PredictResponse.FromString,
-            )
-            for channel in self._channels
+        self._servers = [
+            _Server(at, settings, authority) for at in split_addresses(settings.address)
         ]
         # Per kind of call: in one rotation, two servers would each get one of the two models.
         self._turns: Counter[tuple[str, str]] = Counter()
@@ -61,8 +86,8 @@ class ServingClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for channel in self._channels:
-            await channel.close()
+        for server in self._servers:
+            await server.channel.close()
 
     async def resolve(self, model: ModelName, label: str) -> ServedVersion | None:
         try:
@@ -114,26 +139,33 @@ class ServingClient:
         return reply.model_spec.version.value, outputs
 
     async def _send(self, request: Any) -> Any:
-        """To the next server in turn, and on to the others if it fails."""
+        """To the next server in turn, and on to the others if it fails. Waits for a busy one."""
         kind = (request.model_spec.name, request.model_spec.signature_name)
         self._turns[kind] += 1
-        first, errors = self._turns[kind], []
-        for turn in range(first, first + len(self._methods)):
-            server = turn % len(self._methods)
-            try:
-                return await self._methods[server](request, timeout=self._timeout_s)
-            except grpc.aio.AioRpcError as error:
-                errors.append(ServingError(self._addresses[server], error.code(), error.details()))
-        # What a server said counts for more than another's silence.
-        raise min(errors, key=lambda error: error.code == grpc.StatusCode.UNAVAILABLE)
+        first = self._turns[kind] % len(self._servers)
+        give_up_at, pause_s = time.monotonic() + self._timeout_s, _FIRST_PAUSE_S
+        while True:
+            errors = []
+            for server in self._servers[first:] + self._servers[:first]:
+                try:
+                    return await server.predict(request)
+                except ServingError as error:
+                    errors.append(error)
+            is_busy = any(error.code == grpc.StatusCode.RESOURCE_EXHAUSTED for error in errors)
+            if not is_busy or time.monotonic() > give_up_at:
+                # What a server said counts for more than another's silence.
+                raise min(errors, key=lambda error: error.code == grpc.StatusCode.UNAVAILABLE)
+            await asyncio.sleep(random.uniform(pause_s / 2, pause_s))
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
 def split_addresses(named: str) -> list[str]:
     return [address.strip() for address in named.split(",")]
 
 
-def _open_channel(address: str, tls: Tls | None) -> Any:
+def _open_channel(address: str, tls: Tls | None, authority: str | None) -> Any:
+    options = [*_OPTIONS, ("grpc.default_authority", authority)] if authority else _OPTIONS
     if tls is None:
-        return grpc.aio.insecure_channel(address, _OPTIONS)
+        return grpc.aio.insecure_channel(address, options)
     files = (path and path.read_bytes() for path in (tls.ca_file, tls.key_file, tls.cert_file))
-    return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(*files), _OPTIONS)
+    return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(*files), options)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import structlog
 
 from retainer.schemas.contract import ModelName
-from retainer.serving.repository import ModelRepository
+from retainer.schemas.errors import RetainerError
+from retainer.serving.repository import CONFIG_NAME, ModelRepository, Served
 from retainer.serving.saved_model import SavedModel
 
 log = structlog.get_logger()
@@ -28,6 +29,8 @@ class LoadedModels:
     def sync(self) -> None:
         """Loads and warms what is new, then moves labels and drops the rest, in one step."""
         served = self._repository.served()
+        if has_config := (self._repository.root / CONFIG_NAME).exists():
+            self._check_labels(served)
         wanted = [(model, version) for model, entry in served.items() for version in entry.versions]
         self.failures = {key: why for key, why in self.failures.items() if key in wanted}
         with ThreadPoolExecutor() as pool:
@@ -37,12 +40,26 @@ class LoadedModels:
         for model, entry in served.items():
             versions = {v: saved for v in entry.versions if (saved := found[model, v])}
             before = self.models.get(model)
-            if before and not versions.keys() >= set(entry.labels.values()):
-                # As in TensorFlow Serving, a label does not move to a version that failed to load.
-                models[model] = LoadedModel(before.versions | versions, before.labels)
+            if before and not has_config and not versions:
+                models[model] = before  # the highest version failed to load
             else:
                 models[model] = LoadedModel(versions, entry.labels)
         self.models = models
+
+    def _check_labels(self, served: dict[ModelName, Served]) -> None:
+        """As TensorFlow Serving does with --allow_version_labels_for_unavailable_models.
+
+        A new label may name any version, but one in use moves only to a loaded version. It checks
+        before it loads anything, and so refuses that config, for all models, at every poll.
+        """
+        for model, entry in served.items():
+            loaded = self.models.get(model, LoadedModel())
+            for label, version in entry.labels.items():
+                if loaded.labels.get(label, version) != version and version not in loaded.versions:
+                    raise RetainerError(
+                        f"The label '{label}' cannot move to version {version} of {model}, which "
+                        "is not loaded. Restart this server to take up the config."
+                    )
 
     def _get(self, model: ModelName, version: int) -> SavedModel | None:
         if saved := self.models.get(model, LoadedModel()).versions.get(version):

@@ -1,29 +1,37 @@
-"""Moves version labels in the order that TensorFlow Serving needs: load, wait, then label."""
+"""Moves version labels in the order that TensorFlow Serving needs: load, wait, then label.
+
+A server refuses a whole config that moves a label to a version which it has not loaded, until it
+is restarted. One that is starting has read its config and not yet opened its port, so silence
+does not show that it is safe to go on.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import grpc
 from filelock import FileLock, Timeout
 
-from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName, ServedVersion
+from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
 from retainer.serving.catalogue import version_entry
-from retainer.serving.client import ServingClient, ServingError, split_addresses
+from retainer.serving.client import ServingClient, split_addresses
+from retainer.serving.replicas import Check, Straggler, find_stragglers
 from retainer.serving.repository import CONFIG_NAME, PREVIOUS_LABEL, ModelRepository
 
-# One name may stand for many replicas, which calls visit in turn. This many answers in a row
-# have then come from all of them.
-_CONFIRMATIONS = 64
 _POLL_S = 0.2
-
-Question = Callable[[ServingClient], Awaitable[ServedVersion | None]]
 
 
 class Rollout:
-    def __init__(self, settings: Settings, timeout_s: float, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        timeout_s: float,
+        tell: Callable[[str], None],
+        offline: bool = False,
+    ) -> None:
+        """With `offline`, the user vouches that the servers which do not answer are stopped."""
+        self._offline = offline
         self._settings = settings
         self._timeout_s = timeout_s
         self._tell = tell
@@ -42,6 +50,7 @@ class Rollout:
         async with self._labels(model) as labels:
             if SHADOW_LABEL in labels:
                 self._repository.relabel(model, {SHADOW_LABEL: None})
+            await self._confirm(model, SHADOW_LABEL, None)
             self._tell(f"No version of {model} is in shadow.")
 
     async def promote(self, model: ModelName, version: int | None) -> None:
@@ -60,6 +69,7 @@ class Rollout:
     async def _make_live(self, model: ModelName, version: int, labels: dict[str, int]) -> None:
         outgoing = labels.get(LIVE_LABEL)
         if version == outgoing:
+            await self._confirm(model, LIVE_LABEL, version)
             self._tell(f"{model} version {version} is live already.")
             return
         # The outgoing version stays loaded: batches under way still name it.
@@ -76,58 +86,73 @@ class Rollout:
     ) -> None:
         if why := version_entry(self._settings, model, version).problem:
             raise RetainerError(f"Workers could not use version {version} of {model}: {why}.")
+
+        async def has_loaded(client: ServingClient) -> bool:
+            return await client.describe(model, version) is not None
+
         self._repository.load(model, version)
-        named = self._settings.serving.address
         try:
-            running = await self._wait_for(
-                version,
-                lambda client: client.describe(model, version),
-                split_addresses(named) if named else [],
-                f"has not loaded version {version} of {model}, so nothing was changed",
+            await self._wait_for(
+                has_loaded, f"has not loaded version {version} of {model}", "Nothing was changed."
             )
         except BaseException:
             self._repository.relabel(model, {})  # unloads it again
             raise
         self._repository.relabel(model, {label: version} | others)
-        await self._wait_for(
-            version,
-            lambda client: client.resolve(model, label),
-            running,
-            f"has not yet taken up the label '{label}', which now names version {version}",
-        )
-        if not running:
-            self._tell("No model server answered. Each takes up the change when it starts.")
+        await self._confirm(model, label, version)
 
-    async def _wait_for(
-        self, version: int, ask: Question, addresses: list[str], failure: str
-    ) -> list[str]:
-        """Until every server answers with that version. Returns those that are running."""
-        running = []
-        for address in addresses:
+    async def _confirm(self, model: ModelName, label: str, version: int | None) -> None:
+        """That every server's label is as in the config."""
+
+        async def follows(client: ServingClient) -> bool:
+            served = await client.resolve(model, label)
+            return (served.version if served else None) == version
+
+        named = f"version {version}" if version else "no version"
+        stopped = await self._wait_for(
+            follows, "has not taken up the config", f"In the config, '{label}' names {named}."
+        )
+        for address in stopped:
+            self._tell(
+                f"The model server at {address} does not answer. It takes up the change when it "
+                "starts. If it is running or starting already, restart it."
+            )
+        if not self._settings.serving.address:
+            self._tell("No model server is named. Each takes up the change when it starts.")
+
+    async def _wait_for(self, check: Check, failure: str, outcome: str) -> list[str]:
+        """Until every server passes the check. Returns those that are taken to be stopped."""
+        serving, stopped = self._settings.serving, []
+        for address in split_addresses(serving.address) if serving.address else []:
+            awaited, told = [Straggler(address, is_silent=True)], False
             try:
                 async with asyncio.timeout(self._timeout_s):
-                    await self._poll(address, version, ask)
-                running.append(address)
+                    while True:
+                        found = await find_stragglers(serving, address, check)
+                        awaited = [it for it in found if not (it.is_silent and self._offline)]
+                        if not awaited:
+                            break
+                        if awaited[0].is_silent and not told:
+                            self._tell(f"Waiting: {self._explain(awaited[0], failure)}")
+                            told = True
+                        await asyncio.sleep(_POLL_S)
             except TimeoutError:
-                raise RetainerError(
-                    f"After {self._timeout_s:g} s the model server at {address} {failure}. See its "
-                    f"log, and check that it polls {self._repository.root / CONFIG_NAME}."
-                ) from None
-            except ServingError as error:
-                if error.code != grpc.StatusCode.UNAVAILABLE:
-                    raise
-                self._tell(f"The model server at {address} does not answer, so it was not checked.")
-        return running
+                why = self._explain(awaited[0], failure)
+                raise RetainerError(f"After {self._timeout_s:g} s {why} {outcome}") from None
+            stopped += [straggler.address for straggler in found]
+        return stopped
 
-    async def _poll(self, address: str, version: int, ask: Question) -> None:
-        one_server = self._settings.serving.model_copy(update={"address": address})
-        async with ServingClient(one_server) as client:
-            confirmed = 0
-            while confirmed < _CONFIRMATIONS:
-                served = await ask(client)
-                confirmed = confirmed + 1 if served and served.version == version else 0
-                if not confirmed:
-                    await asyncio.sleep(_POLL_S)
+    def _explain(self, server: Straggler, failure: str) -> str:
+        if server.is_silent:
+            return (
+                f"the model server at {server.address} does not answer. If it is stopped, and not "
+                "starting or out of reach, use --offline."
+            )
+        return (
+            f"the model server at {server.address} {failure}. Check that it polls "
+            f"{self._repository.root / CONFIG_NAME}, and restart it if its log says that it "
+            "refuses a label."
+        )
 
     @asynccontextmanager
     async def _labels(self, model: ModelName) -> AsyncIterator[dict[str, int]]:

@@ -120,10 +120,14 @@ def _write_output(tensor: Any, array: Any) -> None:
     tensor.MergeFromString(ours.SerializeToString())
 
 
-def start_server(services: Services, address: str, tls: Tls | None = None) -> tuple[Any, int]:
+def start_server(
+    services: Services, address: str, tls: Tls | None = None, max_threads: int | None = None
+) -> tuple[Any, int]:
     """Returns the running server and its port. With `tls.ca_file`, clients need a certificate."""
     server = grpc.server(
-        ThreadPoolExecutor(), options=[("grpc.so_reuseport", 0), wire.MESSAGE_LIMIT]
+        ThreadPoolExecutor(max_threads),
+        options=[("grpc.so_reuseport", 0), wire.MESSAGE_LIMIT],
+        maximum_concurrent_rpcs=max_threads,  # more get RESOURCE_EXHAUSTED
     )
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(services, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(services, server)
@@ -141,18 +145,24 @@ def start_server(services: Services, address: str, tls: Tls | None = None) -> tu
     return server, port
 
 
-def serve(repository: ModelRepository, address: str, tls: Tls | None) -> None:
+def serve(
+    repository: ModelRepository, address: str, tls: Tls | None, max_threads: int | None
+) -> None:
     """Until SIGINT or SIGTERM. The port opens once the first versions are loaded and warm."""
     loaded = LoadedModels(repository)
     loaded.sync()
-    server, port = start_server(Services(loaded), address, tls)
+    server, port = start_server(Services(loaded), address, tls, max_threads)
     log.info("serving", port=port, repository=str(repository.root))
     stopping = threading.Event()
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, lambda *_: stopping.set())
+    refusal = None
     while not stopping.wait(_POLL_S):
         try:
             loaded.sync()
+            refusal = None
         except RetainerError as error:
-            log.error("config_ignored", error=str(error))
+            if str(error) != refusal:
+                log.error("config_ignored", error=str(error))
+            refusal = str(error)
     server.stop(grace=5).wait()

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from retainer.schemas.loading import load_settings, merged
+from retainer.serving.concurrency import HIGHEST_LIMIT
 from tests.deploy.images import DEPLOY, run
 
 PLAIN = '[kafka]\nservers = "one:9092, two:9092"\n'
@@ -58,6 +59,17 @@ def pod(objects, component):
 @pytest.mark.parametrize("values", [{}, MOST])
 def test_lint(with_values, values):
     with_values(values, "lint", "--strict")
+
+
+@pytest.mark.parametrize("workers", [4, 50])
+def test_the_model_server_has_threads_for_every_worker(render, workers):
+    objects = render({"worker": {"autoscaling": {"maxReplicas": workers}}})
+    flags = dict(it.split("=", 1) for it in pod(objects, "serving")["containers"][0]["command"][1:])
+    assert int(flags["--grpc_max_threads"]) > workers * HIGHEST_LIMIT
+
+
+def test_a_model_server_that_is_starting_can_be_found(render):
+    assert render({})["Service", "serving"]["spec"]["publishNotReadyAddresses"]
 
 
 @pytest.mark.parametrize("component", ["worker", "serving", "dashboard", "commands"])

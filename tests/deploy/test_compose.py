@@ -9,6 +9,7 @@ import pytest
 
 from retainer.local.downloads import KAFKA_VERSION
 from retainer.schemas.loading import load_settings
+from retainer.serving.concurrency import HIGHEST_LIMIT
 from tests.deploy.images import DEPLOY, run
 
 
@@ -74,6 +75,17 @@ def test_the_servers_are_the_tested_ones(services, chart_values):
     assert "--maxmemory-policy noeviction --appendonly yes" in " ".join(found["redis"]["command"])
     assert found["serving"]["image"] == chart_values["serving"]["image"]
     assert found["serving"]["command"] == ["--xla_cpu_compilation_enabled=true"]
+
+
+def test_what_has_no_arm_build_names_its_platform(services):
+    found = services()
+    names = {name for name, it in found.items() if it.get("platform") == "linux/amd64"}
+    assert names == {"serving", *(name for name, it in found.items() if "build" in it)}
+
+
+def test_the_model_server_has_threads_for_several_workers(services):
+    flags = dict(flag.split("=") for flag in services()["serving"]["entrypoint"][1:])
+    assert int(flags["--grpc_max_threads"]) > 4 * HIGHEST_LIMIT
 
 
 def test_the_gpu_override(services, chart_values):

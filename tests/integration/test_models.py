@@ -18,6 +18,7 @@ from retainer.local.processes import LOOPBACK, free_port
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.loading import parse_settings
 from retainer.scoring.scorer import Scorer
+from retainer.serving import replicas
 from retainer.serving.in_process import InProcessPredictor
 from retainer.serving.loaded import LoadedModel, LoadedModels
 from retainer.serving.repository import CONFIG_NAME, ModelRepository, Served
@@ -39,9 +40,9 @@ def repository(tmp_path, tmp_path_factory, models):
     return repository
 
 
-def rollout(repository, *addresses, timeout_s=60, tell=print, **sections):
+def rollout(repository, *addresses, timeout_s=60, tell=print, offline=False, **sections):
     serving = {"models": repository.root, "address": ",".join(addresses) or None}
-    return Rollout(parse_settings({"serving": serving} | sections), timeout_s, tell)
+    return Rollout(parse_settings({"serving": serving} | sections), timeout_s, tell, offline)
 
 
 def test_with_no_server_and_no_tensorflow(tmp_path, repository):
@@ -67,10 +68,10 @@ def test_a_folder_is_described_as_its_server_would_describe_it(models):
         assert ModelRepository(models).describe(model, 1) == served
 
 
-async def test_labels_move_while_the_named_server_is_down(repository):
+async def test_labels_move_while_the_named_server_is_said_to_be_stopped(repository):
     config, told = repository.root / CONFIG_NAME, []
     config.write_text(config.read_text().replace("/models/churn", "/mnt/churn"))
-    steps = rollout(repository, f"{LOOPBACK}:{free_port()}", tell=told.append)
+    steps = rollout(repository, f"{LOOPBACK}:{free_port()}", tell=told.append, offline=True)
     await steps.shadow("churn", 2)
     await steps.stop_shadow("churn")
     assert repository.served() == {"churn": Served({1}, {"live": 1})}
@@ -80,6 +81,68 @@ async def test_labels_move_while_the_named_server_is_down(repository):
     assert repository.served() == {"churn": Served({1, 2}, {"live": 1, "previous": 2})}
     assert "does not answer" in told[0]
     assert "/mnt/churn" in config.read_text()
+
+
+async def test_nothing_succeeds_while_a_named_server_is_silent(repository):
+    await rollout(repository).promote("churn", 2)
+    before = repository.served()
+    steps = rollout(repository, f"{LOOPBACK}:{free_port()}", timeout_s=0.5)
+    for step in (
+        steps.promote("churn", 1),
+        steps.promote("churn", 2),
+        steps.shadow("churn", 1),
+        steps.stop_shadow("churn"),
+        steps.roll_back("churn"),
+    ):
+        with pytest.raises(RetainerError, match=r"does not answer.*--offline"):
+            await step
+        assert repository.served() == before
+
+
+@pytest.mark.parametrize("named", ["one by one", "by one name"])
+async def test_a_server_that_is_starting_is_waited_for(repository, named, monkeypatch):
+    running, starting = servers = [LoadedModels(repository) for _ in range(2)]
+    addresses, told = [f"{LOOPBACK}:{free_port()}" for _ in servers], []
+    for loaded in servers:
+        loaded.sync()  # both have read the config, and only one will have its port open
+
+    async def resolve(authority):
+        return addresses
+
+    monkeypatch.setattr(replicas, "resolve", resolve)
+    names = addresses if named == "one by one" else [f"dns:///{addresses[0]}"]
+    with ExitStack() as stack:
+        stack.callback(start_server(Services(running), addresses[0])[0].stop, 0)
+        promoting = asyncio.create_task(
+            rollout(repository, *names, tell=told.append).promote("churn", 2)
+        )
+        while not told:
+            running.sync()
+            await asyncio.sleep(0.05)
+        assert f"{addresses[1]} does not answer" in told[0]
+        assert repository.served()["churn"].labels == {"live": 1}
+        stack.callback(start_server(Services(starting), addresses[1])[0].stop, 0)
+        while not promoting.done():
+            for loaded in servers:
+                loaded.sync()
+            await asyncio.sleep(0.05)
+        await promoting
+    assert [loaded.models["churn"].labels["live"] for loaded in servers] == [2, 2]
+
+
+async def test_a_server_that_is_stuck_on_the_old_version_is_named(repository):
+    stuck = LoadedModels(repository)
+    stuck.sync()
+    await rollout(repository).promote("churn", 2)  # which knows of no server
+    with pytest.raises(RetainerError, match="cannot move"):
+        stuck.sync()
+    server, port = start_server(Services(stuck), f"{LOOPBACK}:0")
+    steps = rollout(repository, f"dns:///localhost:{port}", timeout_s=2, offline=True)
+    try:
+        with pytest.raises(RetainerError, match=f"{LOOPBACK}:{port} has not taken up.*restart it"):
+            await steps.promote("churn", 2)
+    finally:
+        server.stop(0)
 
 
 async def test_what_cannot_be_done_is_refused_and_changes_nothing(repository, models):

@@ -17,7 +17,8 @@ from kafka.admin import (
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
-from retainer.schemas.servers import Tls
+from retainer.schemas.servers import ServingSettings, Tls
+from retainer.serving.client import ServingClient, ServingError
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
@@ -36,7 +37,7 @@ _SCRAM = f"{_LOGIN}.scram.ScramLoginModule required;"
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder, authority = tmp_path_factory.mktemp("certificates"), trustme.CA()
-    issued = authority.issue_cert(LOOPBACK, common_name="retainer")
+    issued = authority.issue_cert(LOOPBACK, "serving.test", common_name="retainer")
     blobs = {
         "ca_file": authority.cert_pem,
         "cert_file": issued.cert_chain_pems[0],
@@ -157,6 +158,15 @@ def test_events_become_scores_and_no_secret_shows(secure, secure_kafka, files, l
     status = secure.drain()
     assert secure.last_scores().keys() == {"a"}
     assert SECRET not in worker.output() + str(status)
+
+
+async def test_a_replica_is_checked_against_the_name_that_stands_for_it(secure_serving, mutual):
+    settings = ServingSettings(address=secure_serving, tls=mutual)
+    async with ServingClient(settings, authority="serving.test:8500") as client:
+        assert await client.describe("churn")
+    async with ServingClient(settings, authority="other.test:8500") as client:
+        with pytest.raises(ServingError, match="UNAVAILABLE"):
+            await client.describe("churn")
 
 
 def test_a_wrong_password_is_named_and_not_shown(secure, secure_kafka, secure_redis, files):

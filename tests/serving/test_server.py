@@ -6,6 +6,7 @@ from tensorflow_serving.apis import predict_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.servers import ServingSettings
 from retainer.serving import wire
 from retainer.serving.client import ServingClient
@@ -69,10 +70,35 @@ async def test_new_versions_are_picked_up_and_only_the_first_goes_live(tmp_path,
             # A folder that does not load takes nothing down, even if the config calls it live.
             (tmp_path / "churn" / "3").mkdir()
             (tmp_path / "churn" / "3" / "saved_model.pb").write_bytes(b"broken")
-            repository.relabel("churn", {LIVE_LABEL: 3})
+            repository.load("churn", 3)
             loaded.sync()
             assert list(loaded.failures) == [("churn", 3)]
+            repository.relabel("churn", {LIVE_LABEL: 3})
+            with pytest.raises(RetainerError, match="not loaded"):
+                loaded.sync()
             assert (await client.resolve("churn", LIVE_LABEL)).version == 1
+
+
+def test_a_label_moves_only_to_a_loaded_version_or_the_whole_config_is_refused(tmp_path, models):
+    repository = ModelRepository(tmp_path)
+    loaded = LoadedModels(repository)
+
+    def publish(model):
+        repository.publish(model, lambda folder: shutil.copytree(models / model / "1", folder))
+
+    publish("churn")
+    loaded.sync()
+    publish("churn")
+    repository.relabel("churn", {LIVE_LABEL: 2})
+    publish("upgrade")
+    for _ in range(2):
+        with pytest.raises(RetainerError, match="'live' cannot move to version 2"):
+            loaded.sync()
+        assert {name: list(it.versions) for name, it in loaded.models.items()} == {"churn": [1]}
+
+    repository.relabel("churn", {LIVE_LABEL: 1, SHADOW_LABEL: 2})  # a new label may name any
+    loaded.sync()
+    assert loaded.models["churn"].labels == {LIVE_LABEL: 1, SHADOW_LABEL: 2}
 
 
 async def test_without_a_config_the_highest_version_is_served(tmp_path, models):

@@ -11,6 +11,7 @@ kind: Service
 {{ include "retainer.metadata" $it }}
 spec:
   clusterIP: None # behind one address, a worker's connection would stick to one replica
+  publishNotReadyAddresses: true # so that `retainer models` waits for a replica that is starting
   selector:
     {{- include "retainer.selector" $it | nindent 4 }}
   ports: [{ name: grpc, port: 8500 }]
@@ -37,6 +38,8 @@ spec:
             - --model_config_file=/models/models.config
             - --model_config_file_poll_wait_seconds=2
             - --allow_version_labels_for_unavailable_models=true # or it cannot start with labels
+            # It refuses calls beyond these, and a worker makes up to 32.
+            - --grpc_max_threads={{ max 256 (mul 40 (max .Values.worker.replicas .Values.worker.autoscaling.maxReplicas)) }}
             - --enable_batching=true
             - --batching_parameters_file=/etc/serving/batching.config
             - --monitoring_config_file=/etc/serving/monitoring.config
