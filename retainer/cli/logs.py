@@ -1,10 +1,14 @@
 """Logging for the commands: JSON lines from services, and nothing from the rest."""
 
+import errno
+import io
 import logging
 import os
 import sys
+from typing import Any, TextIO
 
 _REPEAT_AFTER_S = 30
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Repeats(logging.Filter):
@@ -22,6 +26,26 @@ class _Repeats(logging.Filter):
         return True
 
 
+class _LossyFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            return len(data)
+
+
+def survive_full_disk() -> None:
+    """Output that finds no room is dropped. Otherwise the line that logs it would raise."""
+
+    def lossy(stream: TextIO) -> TextIO:
+        file = io.BufferedWriter(_LossyFile(stream.fileno(), "w", closefd=False))
+        return io.TextIOWrapper(file, stream.encoding, stream.errors, line_buffering=True)
+
+    sys.stdout, sys.stderr = lossy(sys.stdout), lossy(sys.stderr)
+
+
 def quiet_libraries() -> None:
     """Clients log each failed connection, and our own message says it better."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -36,6 +60,7 @@ def log_json() -> None:
     import structlog
     from structlog import processors
 
+    survive_full_disk()
     common = [processors.add_log_level, processors.TimeStamper("iso"), processors.format_exc_info]
     structlog.configure(
         processors=[*common, processors.JSONRenderer()],  # type: ignore[list-item]

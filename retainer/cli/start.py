@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from retainer.cli.app import START, app
+from retainer.cli.logs import survive_full_disk
 from retainer.schemas.errors import RetainerError
 
 
@@ -19,6 +20,7 @@ def demo(
     """Run the whole system on simulated subscribers, with nothing to configure."""
     from retainer.local.demo import run_demo
 
+    survive_full_disk()
     with suppress(KeyboardInterrupt):
         run_demo(exit_after)
 
@@ -41,5 +43,6 @@ def up() -> None:
     """Run the whole system on this machine, with its state in ./.retainer."""
     from retainer.local.up import run_up
 
+    survive_full_disk()
     with suppress(KeyboardInterrupt):
         run_up()

@@ -3,7 +3,10 @@
 import asyncio
 import shutil
 import tempfile
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,14 +16,16 @@ from rich.text import Text
 from retainer.history.folder import History, open_history
 from retainer.history.simulator import simulate
 from retainer.local.demo_models import demo_models
+from retainer.local.demo_token import users_token
 from retainer.local.stack import Stack, open_stack
 from retainer.local.up import print_addresses
 from retainer.schemas.days import to_date, today
+from retainer.schemas.errors import UnavailableError
 from retainer.schemas.outputs import Alert
 from retainer.schemas.settings import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
-from retainer.store.workers import read_reports
+from retainer.store.state import Partition
 from retainer.stream import sending
 from retainer.stream.backfill import backfill
 from retainer.stream.kafka import Cluster
@@ -30,6 +35,7 @@ _SUBSCRIBERS = 8000
 _LIVE_DAYS = 3  # older days would be too stale to alert on
 _EVENTS_PER_S = 250  # slow enough to read along
 _SENDS_PER_S = 10
+_SHOW_RATE_EVERY_S = 3
 _SETTINGS = {
     "worker": {"grace_hours": 24 * (_LIVE_DAYS + 1)},  # the replayed days are not overdue
     "alerts": {
@@ -44,14 +50,16 @@ console = Console(highlight=False, markup=False, soft_wrap=True)
 
 def run_demo(exit_after_s: float | None) -> None:
     console.print("Retainer demo. Every subscriber here is simulated.", style="bold")
+    token = users_token()
     with (
         tempfile.TemporaryDirectory(prefix="retainer-demo-") as scratch,
-        open_stack(Path(scratch), Settings()) as stack,
+        open_stack(Path(scratch), Settings(), partial(console.print, style="yellow")) as stack,
     ):
         models = shutil.copytree(demo_models(console), Path(scratch) / "models")
         console.print("Starting Kafka, Redis, the model server, a worker and the dashboard")
-        folders = {"serving": {"models": str(models)}, "dashboard": {"store": f"{scratch}/store"}}
-        stack.start_servers(alone_with=_SETTINGS | folders)
+        dashboard = {"store": f"{scratch}/store"} | ({"token": token} if token else {})
+        own = {"serving": {"models": str(models)}, "dashboard": dashboard}
+        stack.start_servers(alone_with=_SETTINGS | own)
         settings, folder = stack.settings, Path(scratch) / "history"
         yesterday = today(settings.time_zone) - 1
         simulate(folder, _SUBSCRIBERS, seed=2, last_day=yesterday)
@@ -66,16 +74,22 @@ def run_demo(exit_after_s: float | None) -> None:
 
 
 async def _show(stack: Stack, history: History, last_day: int, exit_after_s: float | None) -> None:
-    await stack.wait_for_worker()
-    print_addresses(console, stack)
-    parts = (
-        _stream(stack.settings, history, last_day),
-        _print_alerts(stack.settings),
-        _watch(stack),
-    )
-    with suppress(TimeoutError):
-        async with asyncio.timeout(exit_after_s):
-            await asyncio.gather(*parts)
+    is_up = asyncio.Event()
+
+    async def play() -> None:
+        await is_up.wait()
+        print_addresses(console, stack)
+        needs = "your dashboard.token" if stack.settings.dashboard.token else "no token"
+        console.print(f"The dashboard asks for {needs}.")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(exit_after_s):
+                await asyncio.gather(
+                    _stream(stack.settings, history, last_day), _print_alerts(stack.settings)
+                )
+
+    tasks = map(asyncio.create_task, (play(), stack.supervise(), _watch(stack, is_up)))
+    done, _ = await asyncio.wait(list(tasks), return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.gather(*done)
 
 
 async def _stream(settings: Settings, history: History, last_day: int) -> None:
@@ -86,32 +100,53 @@ async def _stream(settings: Settings, history: History, last_day: int) -> None:
             for source, frame in sending.in_order(history, day, day):
                 messages = sending.to_messages(frame, source, settings)
                 for start in range(0, len(messages), step):
-                    sent = producer.deliver(settings.kafka.topic(source), messages[start:][:step])
+                    topic, some = settings.kafka.topic(source), messages[start : start + step]
+                    sent = _retry_until_available(partial(producer.deliver, topic, some))
                     await asyncio.gather(sent, asyncio.sleep(1 / _SENDS_PER_S))
-            await update_calendar(redis, (day, day))  # the sweep then finds those who were silent
+            # The sweep then finds those who were silent.
+            await _retry_until_available(partial(update_calendar, redis, (day, day)))
     console.print("All events are sent. It keeps running until Ctrl-C.", style="bold")
 
 
 async def _print_alerts(settings: Settings) -> None:
-    async with Cluster(settings) as cluster:
-        starts = dict.fromkeys(await cluster.partitions(settings.alert_topics), 0)
-        async for records in cluster.read(starts, until_end=False):
-            for record in records:
-                alert = msgspec.json.decode(record.value, type=Alert)
-                kind = (f"{alert.rule:<10}", "red" if alert.model == "churn" else "green")
-                facts = f"{alert.subscriber_id}  {alert.probability:>4.0%}  "
-                console.print(Text.assemble(kind, facts, "; ".join(alert.reasons)))
+    positions: dict[Partition, int] = {}
+
+    async def follow() -> None:
+        async with Cluster(settings) as cluster:
+            starts = dict.fromkeys(await cluster.partitions(settings.alert_topics), 0) | positions
+            async for records in cluster.read(starts, until_end=False):
+                for record in records:
+                    positions[record.topic, record.partition] = record.offset + 1
+                    _print_alert(msgspec.json.decode(record.value, type=Alert))
+
+    await _retry_until_available(follow)
 
 
-async def _watch(stack: Stack) -> None:
-    async with Connection(stack.settings.redis) as redis:
-        while True:
-            await asyncio.sleep(3)
-            stack.check()
-            for report in await read_reports(redis):
-                if report.events_per_s and report.latency_ms is not None:
-                    rate = f"{report.events_per_s:,.0f} events/s (paced)"
-                    console.print(
-                        f"{rate}, {report.latency_ms:.0f} ms from event to score and alert",
-                        style="dim",
-                    )
+def _print_alert(alert: Alert) -> None:
+    kind = (f"{alert.rule:<10}", "red" if alert.model == "churn" else "green")
+    facts = f"{alert.subscriber_id}  {alert.probability:>4.0%}  "
+    console.print(Text.assemble(kind, facts, "; ".join(alert.reasons)))
+
+
+async def _watch(stack: Stack, is_up: asyncio.Event) -> None:
+    shown_at = time.monotonic()
+    async for reports in stack.worker_reports():
+        for report in reports:
+            if report.partitions:
+                is_up.set()
+            is_due = time.monotonic() - shown_at >= _SHOW_RATE_EVERY_S
+            if is_due and report.events_per_s and report.latency_ms is not None:
+                shown_at, rate = time.monotonic(), f"{report.events_per_s:,.0f} events/s (paced)"
+                console.print(
+                    f"{rate}, {report.latency_ms:.0f} ms from event to score and alert", style="dim"
+                )
+    stack.worker.child.check()  # it needs a backfill, and nobody else has the demo's history
+
+
+async def _retry_until_available(step: Callable[[], Awaitable[object]]) -> None:
+    """A server that has died is being started again."""
+    while True:
+        with suppress(UnavailableError):
+            await step()
+            return
+        await asyncio.sleep(1)

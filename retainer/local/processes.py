@@ -1,6 +1,7 @@
 """Child processes that never outlive the one that started them."""
 
 import ctypes
+import os
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from retainer.schemas.errors import RetainerError
 
@@ -30,8 +32,7 @@ class Child:
         self.start()
 
     def start(self) -> None:
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("ab") as output:
+        with self._open_log() as output:
             self._log_start = output.tell()
             self.process = subprocess.Popen(
                 self._command,
@@ -45,9 +46,13 @@ class Child:
 
     def output(self) -> str:
         """All that it has printed since its last start."""
-        with self.log.open("rb") as log:
+        with suppress(OSError), self.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
+        return ""
+
+    def last_line(self) -> str:
+        return self.output().rstrip().rpartition("\n")[2][:1000]
 
     def wait_for_line(self, words: str) -> None:
         self.wait_until(lambda: words in self.output())
@@ -79,6 +84,14 @@ class Child:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def _open_log(self) -> BinaryIO:
+        """A disk that is too full for the log does not keep the child from running."""
+        try:
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            return self.log.open("ab")
+        except OSError:
+            return Path(os.devnull).open("ab")
 
 
 def retainer_command(*arguments: object) -> list[object]:

@@ -3,34 +3,45 @@
 import asyncio
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port, is_listening, retainer_command
 from retainer.local.redis import LocalRedis
-from retainer.schemas.errors import NeedsBackfillError, RetainerError
-from retainer.schemas.loading import STATE_FOLDER, Running, announced, load_settings, merged
+from retainer.local.supervisor import Supervisor
+from retainer.schemas.errors import NeedsBackfillError, RetainerError, UnavailableError
+from retainer.schemas.loading import (
+    RUNNING_FILE,
+    STATE_FOLDER,
+    Running,
+    announced,
+    load_settings,
+    merged,
+)
 from retainer.schemas.settings import Settings
 from retainer.store.connection import Connection
-from retainer.store.workers import read_reports
+from retainer.store.workers import WorkerReport, read_reports
 
-_Child = TypeVar("_Child", bound=Child)
+_POLL_S = 0.25
 
 
 class Stack:
     """Its children find the servers as the commands that users run beside them do."""
 
-    def __init__(self, folder: Path, cleanup: ExitStack, settings: Settings) -> None:
+    def __init__(
+        self, folder: Path, cleanup: ExitStack, settings: Settings, tell: Callable[[str], None]
+    ) -> None:
         self.settings = settings
         self._folder = folder
         self._cleanup = cleanup
-        self._children: list[Child] = []
-        self._starting: list[Callable[[], None]] = []
+        self._tell = tell
+        self._supervisors: list[Supervisor] = []
+        self._starting: list[tuple[Supervisor, Callable[[], None]]] = []
 
     def start_servers(self, alone_with: dict[str, Any] | None = None) -> None:
         """Does not wait for them. Settings given in `alone_with` replace all of the user's."""
@@ -47,60 +58,87 @@ class Stack:
         if serving:
             ours["serving"] = {"address": f"{LOOPBACK}:{serving}", "tls": None}
         running = Running(merged(alone_with or {}, ours), alone=alone_with is not None)
+        RUNNING_FILE.unlink(missing_ok=True)
+        if "token" in running.settings["dashboard"]:
+            RUNNING_FILE.touch(0o600)
         self._cleanup.enter_context(announced(running))
         self.settings = load_settings()
 
         if serving:
-            child = self._start_service("serve", "--port", serving)
-            self._starting.append(lambda: child.wait_until(lambda: is_listening(serving)))
+            child = _service("serve", "--port", serving)
+            self._adopt(child, lambda: child.wait_until(lambda: is_listening(serving)))
         if redis:
-            self._starting.append(self._adopt(LocalRedis(self._folder / "redis", redis)).wait)
+            self._adopt(local_redis := LocalRedis(self._folder / "redis", redis), local_redis.wait)
         if kafka:
-            self._starting.append(self._adopt(LocalKafka(self._folder / "kafka", kafka)).wait)
+            self._adopt(local_kafka := LocalKafka(self._folder / "kafka", kafka), local_kafka.wait)
 
     def start_worker(self) -> None:
-        self.worker = self._start_service("worker")
+        self.worker = self._adopt(_service("worker"))
 
     def start_dashboard(self) -> None:
-        child = self._start_service("dashboard")
+        child = _service("dashboard")
         host, port = self.settings.dashboard.host, self.settings.dashboard.port or 0
-        self._starting.append(lambda: child.wait_until(lambda: is_listening(port, host)))
 
-    async def wait_for_worker(self) -> None:
-        """Until a worker reads its partitions."""
-        async with Connection(self.settings.redis) as redis:
-            started_s = time.time()
-            while not any(
-                report.partitions and report.reported_at_s > started_s
-                for report in await read_reports(redis)
-            ):
-                self.check()
-                await asyncio.sleep(0.1)
+        def wait() -> None:
+            with suppress(RetainerError):  # alerts do not need it, so it is only started again
+                child.wait_until(lambda: is_listening(port, host))
+
+        self._adopt(child, wait)
 
     def wait(self) -> None:
-        """Until all that has been started is listening."""
+        """Until all that has been started is listening. From then on it is restarted if it dies."""
         while self._starting:
-            self._starting.pop()()
+            supervisor, wait = self._starting.pop()
+            wait()
+            supervisor.restarts = True
 
-    def check(self) -> None:
-        for child in self._children:
-            child.check()
+    async def supervise(self) -> None:
+        """Ends only with an error: a worker that fails before it has ever reported."""
+        while True:
+            for supervisor in self._supervisors:
+                # Polled first, or a worker that exits between the two would count as a crash.
+                has_stopped = supervisor.child.process.poll() is not None
+                if has_stopped and not (supervisor is self.worker and self.worker_needs_backfill()):
+                    supervisor.check()
+            await asyncio.sleep(_POLL_S)
+
+    async def worker_reports(self) -> AsyncIterator[list[WorkerReport]]:
+        """Those made from now on, until the worker needs a backfill. Tells what it waits for."""
+        since_s = time.time()
+        told: set[str] = set()
+        async with Connection(self.settings.redis) as redis:
+            while not self.worker_needs_backfill():
+                await asyncio.sleep(_POLL_S)
+                try:
+                    reports = [it for it in await read_reports(redis) if it.reported_at_s > since_s]
+                except UnavailableError:
+                    continue
+                causes = {report.waiting_for for report in reports if report.waiting_for}
+                for cause in sorted(causes - told):
+                    self._tell(f"The worker waits for: {cause}")
+                told = causes
+                if causes or any(report.partitions for report in reports):
+                    self.worker.restarts = True
+                yield reports
 
     def worker_needs_backfill(self) -> bool:
-        return self.worker.process.poll() == NeedsBackfillError.exit_status
+        return self.worker.child.process.poll() == NeedsBackfillError.exit_status
 
-    def _start_service(self, command: str, *arguments: object) -> Child:
-        log = STATE_FOLDER / "logs" / f"{command}.log"
-        return self._adopt(Child(f"retainer {command}", retainer_command(command, *arguments), log))
-
-    def _adopt(self, child: _Child) -> _Child:
-        self._children.append(child)
+    def _adopt(self, child: Child, wait: Callable[[], None] | None = None) -> Supervisor:
         self._cleanup.callback(child.stop)
-        return child
+        self._supervisors.append(supervisor := Supervisor(child, self._tell))
+        if wait:
+            self._starting.append((supervisor, wait))
+        return supervisor
+
+
+def _service(command: str, *arguments: object) -> Child:
+    log = STATE_FOLDER / "logs" / f"{command}.log"
+    return Child(f"retainer {command}", retainer_command(command, *arguments), log)
 
 
 @contextmanager
-def open_stack(folder: Path, settings: Settings) -> Iterator[Stack]:
+def open_stack(folder: Path, settings: Settings, tell: Callable[[str], None]) -> Iterator[Stack]:
     """Keeps the servers' data in `folder`. However it is left, all its children are stopped."""
     STATE_FOLDER.mkdir(exist_ok=True)
     for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -110,4 +148,4 @@ def open_stack(folder: Path, settings: Settings) -> Iterator[Stack]:
             cleanup.enter_context(FileLock(STATE_FOLDER / "lock", timeout=0))
         except Timeout:
             raise RetainerError("Retainer is running in this folder already.") from None
-        yield Stack(folder, cleanup, settings)
+        yield Stack(folder, cleanup, settings, tell)

@@ -1,12 +1,11 @@
 """`retainer up`."""
 
 import asyncio
-import time
+from functools import partial
 
 from rich.console import Console
 
 from retainer.local.stack import Stack, open_stack
-from retainer.schemas.errors import RetainerError
 from retainer.schemas.loading import STATE_FOLDER, load_settings
 from retainer.store.connection import public_address
 from retainer.stream.status import read_status
@@ -14,7 +13,8 @@ from retainer.stream.status import read_status
 
 def run_up() -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    with open_stack(STATE_FOLDER, load_settings()) as stack:
+    warn = partial(console.print, style="yellow")
+    with open_stack(STATE_FOLDER, load_settings(), warn) as stack:
         stack.start_servers()
         with console.status("Starting"):
             stack.wait()
@@ -22,28 +22,27 @@ def run_up() -> None:
             stack.start_dashboard()
             stack.wait()
         print_addresses(console, stack)
-        while True:
-            try:
-                _keep_watch(console, stack)
-            except RetainerError:
-                if not stack.worker_needs_backfill():
-                    raise
-                # The servers stay up, or there would be nothing to backfill into.
-                console.print(stack.worker.output().splitlines()[-1], style="red")
-                console.print("The worker will start again once that is done.")
-                while asyncio.run(read_status(stack.settings)).needs_backfill:
-                    time.sleep(2)
-                stack.worker.start()
+        asyncio.run(_keep_up(console, stack))
 
 
-def _keep_watch(console: Console, stack: Stack) -> None:
-    asyncio.run(stack.wait_for_worker())
-    for problem in asyncio.run(read_status(stack.settings)).problems:
-        console.print(problem, style="yellow")
-    console.print("Retainer is up. Ctrl-C stops it.", style="bold")
+async def _keep_up(console: Console, stack: Stack) -> None:
+    await asyncio.gather(stack.supervise(), _watch_worker(console, stack))
+
+
+async def _watch_worker(console: Console, stack: Stack) -> None:
     while True:
-        stack.check()
-        time.sleep(0.5)
+        is_up = False
+        async for reports in stack.worker_reports():
+            if not is_up and (is_up := any(report.partitions for report in reports)):
+                for problem in (await read_status(stack.settings)).problems:
+                    console.print(problem, style="yellow")
+                console.print("Retainer is up. Ctrl-C stops it.", style="bold")
+        # The servers stay up, or there would be nothing to backfill into.
+        console.print(stack.worker.child.last_line() or "Run `retainer backfill`.", style="red")
+        console.print("The worker will start again once that is done.")
+        while (await read_status(stack.settings)).needs_backfill:
+            await asyncio.sleep(2)
+        stack.worker.restart()
 
 
 def print_addresses(console: Console, stack: Stack) -> None:
