@@ -12,6 +12,7 @@ from retainer.profiles.details import Handset
 from retainer.profiles.merging import merge
 
 TODAY = 20_000  # 2024-10-04
+NOW_MS = TODAY * 86_400_000 + 43_200_000  # noon, in UTC
 
 
 def usage(*events):

@@ -8,8 +8,10 @@ import secrets
 import shutil
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
+import polars as pl
 import tomli_w
 
 from retainer.local import demo_models, downloads
@@ -24,6 +26,13 @@ from retainer.stream.producer import Producer
 from retainer.stream.status import read_status
 
 YESTERDAY = today(datetime.UTC) - 1
+
+
+# Under these, anyone with a call yesterday gets one alert.
+ALERT_EVERYONE = {
+    "rules": {"all": {"model": "churn", "top_percent": 100}},
+    "alerts": {"min_history_days": 0},
+}
 
 
 def call_event(subscriber, day=YESTERDAY, **totals):
@@ -124,14 +133,15 @@ class Deployment:
 
         return asyncio.run(run())
 
-    def produce(self, name, events):
+    def produce(self, name, events, timestamp_ms=None):
         """Dicts go as JSON, anything else as it is. Random keys scatter a subscriber's events."""
         values = [json.dumps(e).encode() if isinstance(e, dict) else e for e in events]
 
         async def send(cluster):
             await cluster.ensure_topics()
             async with Producer(self.settings.kafka) as producer:
-                await producer.deliver(self.topic(name), [(os.urandom(4), v) for v in values])
+                messages = [(os.urandom(4), value) for value in values]
+                await producer.deliver(self.topic(name), messages, timestamp_ms)
 
         self.with_kafka(send)
 
@@ -151,6 +161,41 @@ class Deployment:
 
     def profiles(self, ids):
         return self.with_redis(lambda redis: read_profiles(redis, ids))
+
+    def write(self, name, *lines):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in lines))
+        return path
+
+    def shown(self, subscriber_id):
+        return json.loads(self.run("profile", subscriber_id, "--json").stdout)
+
+    def exported(self):
+        self.run("export", "out.parquet")
+        table = pl.read_parquet(self.folder / "out.parquet")
+        return table.rows_by_key("subscriber_id", named=True, unique=True)
+
+    def alerted(self):
+        return sorted(alert["subscriber_id"] for alert in self.messages("alerts"))
+
+    def on_profile(self, command, subscriber_id, *arguments):
+        """A Redis command on that profile's key, as from outside."""
+        return self.with_redis(
+            lambda redis: redis.call(command, *redis.profile_keys(0, [subscriber_id]), *arguments)
+        )
+
+    def metrics(self):
+        [report] = wait_until(lambda: self.status().workers)
+        text = urllib.request.urlopen(f"{report.http}/metrics").read().decode()
+        samples = (line.rpartition(" ") for line in text.splitlines() if line[0] != "#")
+        return {name: float(value) for name, _, value in samples}
+
+    def wait_for_problem(self, words):
+        def found():
+            return next((problem for problem in self.status().problems if words in problem), None)
+
+        return wait_until(found, explain=self.status)
 
     def stored_ids(self):
         async def read(redis):

@@ -60,7 +60,9 @@ def paper_sample(subscribers: int) -> Examples:
 
 
 def _simulate(subscribers: int, seed: int) -> dict[ModelName, Task]:
-    settings = Settings()
+    # The paper's inputs include it.
+    gender = {"type": "category", "unchanging": True, "model_input": True}
+    settings = Settings(attributes={"gender": gender})
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         simulate(folder, subscribers, seed, last_day=LAST_DAY)

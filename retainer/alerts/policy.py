@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import numpy as np
+from numpy.typing import NDArray
+
 from retainer.schemas.attributes import AttributeValue, category_key
 from retainer.schemas.outputs import WithheldReason
 from retainer.schemas.rules import AlertPolicy, Condition, Range, Rule
@@ -20,6 +23,7 @@ class Subject:
     attribute: Callable[[str], AttributeValue]
     history_days: int | None  # None if the model looks at no usage
     replaced_on: int | None
+    drawn_as: str | None = None  # the id that caps and holdout knew the line by, if it was respelt
 
 
 def alert_id(subscriber_id: str, rule_name: str, day: int) -> str:
@@ -37,7 +41,7 @@ def matches(rule: Rule, subject: Subject) -> bool:
 def obstacle(rule: Rule, policy: AlertPolicy, subject: Subject) -> WithheldReason | None:
     if has_opted_out(policy, subject):
         return "opted_out"
-    if subject.history_days is not None and subject.history_days < policy.min_history_days:
+    if has_too_little_history(policy, subject):
         return "too_little_history"
     if rule.model == "upgrade" and has_just_replaced(policy, subject):
         return "just_replaced"
@@ -46,6 +50,16 @@ def obstacle(rule: Rule, policy: AlertPolicy, subject: Subject) -> WithheldReaso
 
 def has_opted_out(policy: AlertPolicy, subject: Subject) -> bool:
     return subject.attribute(policy.opt_out_attribute) is True
+
+
+def has_too_little_history(policy: AlertPolicy, subject: Subject) -> bool:
+    return subject.history_days is not None and subject.history_days < policy.min_history_days
+
+
+def is_stale(
+    policy: AlertPolicy, known_through: NDArray[np.int32], today: int
+) -> NDArray[np.bool_]:
+    return known_through < today - policy.stale_after_days
 
 
 def has_just_replaced(policy: AlertPolicy, subject: Subject) -> bool:
@@ -64,7 +78,7 @@ def value_of(policy: AlertPolicy, attribute: Callable[[str], AttributeValue]) ->
 def customer(policy: AlertPolicy, subject: Subject) -> str:
     """Whom caps and holdout count: the account if they go by account and it is known."""
     account = policy.account_attribute and subject.attribute(policy.account_attribute)
-    return f"account:{account}" if account else f"line:{subject.subscriber_id}"
+    return f"account:{account}" if account else f"line:{subject.drawn_as or subject.subscriber_id}"
 
 
 def in_holdout(policy: AlertPolicy, subject: Subject) -> bool:

@@ -38,13 +38,14 @@ def print_status(status: Status) -> None:
         rows[group.replace("_", " ").capitalize()] = ", ".join(named)
     console = _print_rows(rows)
     for problem in status.problems:
-        console.print(Text(f"! {problem}", "yellow"), soft_wrap=True)
+        console.print(Text(f"! {printable(problem)}", "yellow"), soft_wrap=True)
     if status.healthy:
         console.print("Healthy", style="green")
 
 
 def print_subscriber(view: SubscriberView) -> None:
     rows: dict[str, str | None] = {"Subscriber": view.subscriber_id, "Score": "none yet"}
+    rows["Consent"] = "opted out: do not contact" if view.opted_out else None
     if score := view.score:
         rows["Score"] = f"as of {score.as_of}{'' if score.active else '; closed or long silent'}"
         for name, model in (("Churn", score.churn), ("Upgrade", score.upgrade)):

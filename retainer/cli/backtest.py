@@ -7,6 +7,7 @@ import typer
 
 from retainer.cli.app import FILES, app
 from retainer.cli.looking import AsJson
+from retainer.cli.train import SkipErasures
 from retainer.schemas.errors import RetainerError
 
 Version = Annotated[int | None, typer.Option(min=1, help="In place of the live one.")]
@@ -21,11 +22,13 @@ def backtest(
     ] = 20_000,
     churn_version: Version = None,
     upgrade_version: Version = None,
+    skip_erasures: SkipErasures = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what the rules would have sent, and how well, across a range of thresholds."""
     import asyncio
 
+    from retainer.cli._erasures import erased_ids
     from retainer.cli._reports import print_backtest, print_json
     from retainer.schemas.contract import LIVE_LABEL, MODELS
     from retainer.schemas.loading import load_settings
@@ -43,6 +46,7 @@ def backtest(
         {m: at.labels[LIVE_LABEL] for m, at in served.items()} | versions
     ).items():
         repository.describe(model, version)  # refuses a bad one before TensorFlow has to load
+    erased = set() if skip_erasures else erased_ids(settings)
 
     from retainer.training.backtest import run  # first, as its package quietens TensorFlow
 
@@ -56,6 +60,7 @@ def backtest(
             InProcessPredictor(repository, versions),
             days=days,
             subscribers=subscribers,
+            erased=erased,
             tell=lambda line: typer.echo(line, err=True),
         )
     )

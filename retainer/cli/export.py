@@ -16,13 +16,19 @@ def export(
     import asyncio
 
     from retainer.insights.export import export_scores
+    from retainer.schemas.days import today
     from retainer.schemas.loading import load_settings
     from retainer.store.connection import Connection
+    from retainer.store.migration import check_readable
     from retainer.store.profiles import all_profiles
 
     async def run() -> int:
         async with Connection(settings.redis) as redis:
-            return await export_scores(all_profiles(redis), settings.alerts, path)
+            calendar, day = (
+                (await check_readable(redis, settings)).calendar,
+                today(settings.time_zone),
+            )
+            return await export_scores(all_profiles(redis), settings.alerts, calendar, day, path)
 
     settings = load_settings()
     rows = asyncio.run(run())

@@ -20,7 +20,7 @@ def backfill(
         bool, typer.Option("--skip-lost", help="Then move past events that Kafka no longer holds.")
     ] = False,
 ) -> None:
-    """Load history straight into Redis. It raises no alerts."""
+    """Load history straight into Redis. It raises no alerts. Fails if over 1% is rejected."""
     import asyncio
 
     from retainer.history.folder import open_history
@@ -40,13 +40,14 @@ def backfill(
     if skip_lost:
         skipped = asyncio.run(loading.skip_lost(settings))
         typer.echo(f"Moved past lost events in {skipped} partitions.")
+    history.report.check_rejections()
 
 
 @app.command(rich_help_panel=FILES)
 def send(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
 ) -> None:
-    """Send files into the input topics."""
+    """Send files into the input topics. Fails if over 1% of a source's rows are rejected."""
     import asyncio
 
     from retainer.history.folder import open_history
@@ -69,6 +70,7 @@ def send(
                     noun = "message" if count == 1 else "messages"
                     typer.echo(f"Sent {count:,} {noun} to {settings.kafka.topic(source)}.")
                 _report_too_old(history)
+                history.report.check_rejections()
 
     settings = load_settings()
     asyncio.run(run())

@@ -74,19 +74,25 @@ def profile(
     import msgspec
 
     from retainer.cli._text import print_subscriber
+    from retainer.schemas.ids import stored_id
     from retainer.schemas.loading import load_settings
     from retainer.scoring.subscriber import SubscriberView, view_subscriber
     from retainer.store.connection import Connection
+    from retainer.store.migration import check_readable
     from retainer.store.profiles import read_profiles
-    from retainer.store.state import read_state
 
-    async def read() -> SubscriberView | None:
-        async with Connection(load_settings().redis) as redis:
-            calendar = (await read_state(redis)).calendar
-            return view_subscriber(await read_profiles(redis, [subscriber_id]), calendar)
+    async def read() -> SubscriberView:
+        async with Connection(settings.redis) as redis:
+            calendar = (await check_readable(redis, settings)).calendar
+            stored = await read_profiles(redis, [stored_id(subscriber_id, settings.country)])
+        if (view := view_subscriber(stored, calendar, settings.alerts)) is None:
+            opted_out = stored.details[0].opted_out(settings.alerts.opt_out_attribute)
+            remark = " An opt-out is on record for it." if opted_out else ""
+            raise RetainerError(f"No subscriber has the id {subscriber_id!r}.{remark}")
+        return view
 
-    if (view := asyncio.run(read())) is None:
-        raise RetainerError(f"No subscriber has the id {subscriber_id!r}.")
+    settings = load_settings()
+    view = asyncio.run(read())
     if as_json:
         typer.echo(msgspec.json.encode(view))
     else:

@@ -11,27 +11,40 @@ from retainer.schemas.errors import RetainerError
 
 @app.command(rich_help_panel=OPERATE)
 def erase(ids: Annotated[list[str], typer.Argument(metavar="ID...")]) -> None:
-    """Forget subscribers, for good. Events dated after today start a fresh profile."""
+    """Forget subscribers, for good. Only an opt-out is kept. Later events start a fresh profile."""
     import asyncio
 
-    from retainer.schemas.events import MAX_ID_CHARS
+    from retainer.cli._erasures import note_locally
+    from retainer.schemas.ids import stored_id, typed_id
     from retainer.schemas.loading import load_settings
+    from retainer.schemas.text import printable
     from retainer.store.connection import Connection
+    from retainer.store.migration import ensure_migrated
     from retainer.store.profiles import read_profiles
     from retainer.stream import erasure
-    from retainer.stream.producer import Producer
-
-    if bad := [text for text in ids if not text.strip() or len(text) > MAX_ID_CHARS]:
-        raise RetainerError(
-            f"{bad[0][:40]!r} is not an id: those have 1 to {MAX_ID_CHARS} characters."
-        )
+    from retainer.stream.kafka import Cluster
+    from retainer.stream.one_off_producer import OneOffProducer
 
     async def run() -> None:
-        async with Connection(settings.redis) as redis, Producer(settings.kafka) as producer:
-            known = (await read_profiles(redis, ids)).holds_data()
-            await erasure.erase(redis, producer, settings, ids)
-        for subscriber_id, was_known in zip(ids, known, strict=True):
-            typer.echo(f"Erased {subscriber_id}{'' if was_known else ' (it had no profile)'}.")
+        names = list(dict.fromkeys(stored_id(text, settings.country) for text in ids))
+        async with (
+            Connection(settings.redis) as redis,
+            Cluster(settings) as cluster,
+            OneOffProducer(settings.kafka) as producer,
+        ):
+            await ensure_migrated(redis, settings)
+            profiles = await read_profiles(redis, names)
+            known = dict(zip(names, profiles.holds_data() | profiles.damaged(), strict=True))
+            for name in names:
+                if not known[name]:
+                    typed_id(name, settings.country)
+            await cluster.ensure_topics()
+            days = await erasure.erase(redis, cluster, producer, settings, names)
+        for name, was_known in known.items():
+            shown = printable(name)
+            nothing = f"Nothing was found for {shown}. Its erasure is recorded all the same."
+            typer.echo(f"Erased {shown}." if was_known else nothing)
+        note_locally(settings, days)
 
     settings = load_settings()
     asyncio.run(run())
@@ -78,11 +91,11 @@ def replay() -> None:
 
     from retainer.schemas.loading import load_settings
     from retainer.stream.kafka import Cluster
-    from retainer.stream.producer import Producer
+    from retainer.stream.one_off_producer import OneOffProducer
     from retainer.stream.replaying import Replayed, replay_dead_letters
 
     async def run() -> Replayed:
-        async with Cluster(settings) as cluster, Producer(settings.kafka) as producer:
+        async with Cluster(settings) as cluster, OneOffProducer(settings.kafka) as producer:
             return await replay_dead_letters(cluster, producer, settings)
 
     settings = load_settings()

@@ -8,6 +8,10 @@ import typer
 
 from retainer.cli.app import FILES, app
 
+SkipErasures = Annotated[
+    bool, typer.Option("--skip-erasures", help="The files hold no erased subscriber: do not ask.")
+]
+
 
 @app.command(rich_help_panel=FILES)
 def train(
@@ -19,8 +23,10 @@ def train(
     seed: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same models.")
     ] = 0,
+    skip_erasures: SkipErasures = False,
 ) -> None:
     """Train both models on a history folder, and write a report."""
+    from retainer.cli._erasures import erased_ids
     from retainer.schemas.loading import load_settings
     from retainer.serving.repository import ModelRepository
 
@@ -28,11 +34,12 @@ def train(
     if preset:
         chosen = settings.training.model_copy(update={"preset": preset})
         settings = settings.model_copy(update={"training": chosen})
+    erased = set() if skip_erasures else erased_ids(settings)
     os.environ["KERAS_BACKEND"] = "tensorflow"  # only it can export, whatever the user prefers
     from retainer.training import pipeline
 
     done = pipeline.train(
-        folder, settings, seed=seed, progress=lambda line: typer.echo(line, err=True)
+        folder, settings, seed=seed, erased=erased, progress=lambda line: typer.echo(line, err=True)
     )
     repository = ModelRepository(settings.serving.models)
     for model, found in done.findings.items():

@@ -71,15 +71,17 @@ async def riskiest(
     model: ModelName = "churn",
     limit: Annotated[int, Query(ge=1, le=MAX_RISKIEST)] = 100,
 ) -> Response:
-    """The active lines with the highest scores. No opt-out, cap or holdout is applied here."""
+    """The active lines with the highest scores. Opt-outs are left out; caps and holdout are not."""
     ranking = monitor.standings().riskiest(model, limit)
     return _json(Riskiest(model, ranking, monitor.recorder.behind))
 
 
 @router.get("/alerts", responses=_returns(AlertPage))
 async def alerts(monitor: TheMonitor, query: Annotated[AlertPageQuery, Query()]) -> Response:
-    """Alerts, newest first."""
-    found = find_alerts(monitor.database, query.wanted(), query.limit, query.position())
+    """Alerts, newest first. `sent` leaves out those who have opted out since."""
+    found = find_alerts(
+        monitor.database, query.wanted(monitor.settings.country), query.limit, query.position()
+    )
     return _json(AlertPage(found.alerts, cursor(found.more_before)))
 
 
@@ -89,7 +91,7 @@ async def alerts(monitor: TheMonitor, query: Annotated[AlertPageQuery, Query()])
 async def export(monitor: TheMonitor, query: Annotated[AlertQuery, Query()]) -> Response:
     """Every alert that passes the filters, as CSV."""
     return StreamingResponse(
-        alerts_csv(monitor.database, monitor.settings, query.wanted()),
+        alerts_csv(monitor.database, monitor.settings, query.wanted(monitor.settings.country)),
         media_type="text/csv",
         headers={"Content-Disposition": 'attachment; filename="alerts.csv"'},
     )

@@ -62,7 +62,9 @@ async def overview(monitor: TheMonitor, span: Span = "hour") -> Response:
 
 @router.get("/alerts")
 async def alerts(monitor: TheMonitor, query: Annotated[AlertPageQuery, Query()]) -> Response:
-    found = find_alerts(monitor.database, query.wanted(), query.limit, query.position())
+    found = find_alerts(
+        monitor.database, query.wanted(monitor.settings.country), query.limit, query.position()
+    )
     filters = query.model_dump(exclude_defaults=True, exclude={"before", "limit"})
     rules = {*monitor.settings.rules, *(key.rule for key in count_alerts(monitor.database))}
     return await _page(

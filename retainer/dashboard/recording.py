@@ -10,16 +10,18 @@ import msgspec
 
 from retainer.insights import alert_log
 from retainer.insights.database import Database, read_offsets, skip_missed, write_offsets
+from retainer.insights.opt_outs import opted_out_among, opted_out_ids, record_consents
+from retainer.insights.respelling import respell_ids
 from retainer.insights.scoreboard import Scoreboard
-from retainer.schemas.days import to_day, today
-from retainer.schemas.events import Erasure
 from retainer.schemas.outputs import Alert, Score
 from retainer.schemas.settings import Settings
 from retainer.store.state import Partition
+from retainer.stream.erasure import erasures_in
 from retainer.stream.kafka import Cluster
+from retainer.stream.opt_outs import consents_in
 
 _T = TypeVar("_T")
-_ALERTS, _ERASURES = msgspec.json.Decoder(Alert), msgspec.json.Decoder(Erasure)
+_ALERTS = msgspec.json.Decoder(Alert)
 _SCORES = msgspec.json.Decoder(Score)
 _NOT_OURS = (ValueError, TypeError, RecursionError)  # a rule's own topic may carry anything
 _RELIST_EVERY_S = 15  # also how soon it notices that Kafka is away: a reader just falls silent
@@ -32,11 +34,13 @@ class Recorder:
         self._database, self._settings, self._board = database, settings, board
         topic = settings.kafka.topic
         self._erasures, self._scores = topic("erasures"), topic("scores")
+        self._opt_outs = topic("opt-outs")
         self._alerts = [*settings.alert_topics, topic("withheld")]
         self._unread: dict[Partition, int] | None = None  # of what was there on connecting
         self.erased: dict[str, int] = {}
         self.erasures_seen = 0
-        self._forget(alert_log.erased_days(database))
+        respell_ids(database, settings.country)
+        self._recall()
 
     @property
     def behind(self) -> int | None:
@@ -44,10 +48,10 @@ class Recorder:
         return None if self._unread is None else sum(self._unread.values())
 
     async def catch_up(self, cluster: Cluster) -> None:
-        # Erasures come first, so that a replay never shows the erased, even for a moment.
-        await self._read_to_end(cluster, [self._erasures])
-        self._forget(alert_log.erased_days(self._database))  # another process may have read some
-        await self._read_to_end(cluster, self._topics()[1:], tracked=True)
+        # These come first, so that a replay never lists such people, even for a moment.
+        await self._read_to_end(cluster, [self._erasures, self._opt_outs])
+        self._recall()  # another process may have read some
+        await self._read_to_end(cluster, self._topics()[2:], tracked=True)
 
     async def follow(self, cluster: Cluster) -> None:
         """Returns when the topics have got more partitions."""
@@ -66,20 +70,26 @@ class Recorder:
         for record in records:
             by_topic[record.topic].append(record)
         scores, erasures = by_topic.pop(self._scores, []), by_topic.pop(self._erasures, [])
+        opt_outs = by_topic.pop(self._opt_outs, [])
         alerts = [record for of_topic in by_topic.values() for record in of_topic]
-        if erasures or alerts:
-            days = self._erasure_days(erasures)
-            with self._database:  # with their offsets, so that a crash loses neither
-                alert_log.record_erasures(self._database, days)
-                alert_log.record_alerts(self._database, _decoded(alerts, _ALERTS))
-                write_offsets(self._database, _next_offsets(erasures + alerts))
+        if erasures or opt_outs or alerts:
+            country, database = self._settings.country, self._database
+            days, consents = erasures_in(erasures, self._settings), consents_in(opt_outs, country)
+            with database:  # with their offsets, so that a crash loses neither
+                alert_log.record_erasures(database, days)
+                record_consents(database, consents)
+                alert_log.record_alerts(database, _decoded(alerts, _ALERTS), country)
+                write_offsets(database, _next_offsets(erasures + opt_outs + alerts))
             self._forget(days)
+            if consents and self._board is not None:
+                self._board.set_opted_out(consents, opted_out_among(database, consents))
         if scores and self._board is not None:
             self._board.apply(_scores(scores), self.erased)
             self._board.offsets |= _next_offsets(scores)
 
     def _topics(self) -> list[str]:
-        return [self._erasures, *self._alerts, *([] if self._board is None else [self._scores])]
+        scores = [] if self._board is None else [self._scores]
+        return [self._erasures, self._opt_outs, *self._alerts, *scores]
 
     async def _read_to_end(
         self, cluster: Cluster, topics: list[str], tracked: bool = False
@@ -100,7 +110,7 @@ class Recorder:
         stored = read_offsets(self._database) | ({} if self._board is None else self._board.offsets)
         extents = await cluster.extents(await cluster.partitions(topics))
         starts = {}
-        for partition, (first, end) in extents.items():
+        for partition, (first, end, _) in extents.items():
             offset = stored.get(partition, 0)
             if offset < first and partition[0] in self._alerts:
                 with self._database:
@@ -108,10 +118,10 @@ class Recorder:
             starts[partition] = offset if first <= offset <= end else first  # beyond: a new topic
         return starts, {partition: extent.end for partition, extent in extents.items()}
 
-    def _erasure_days(self, records: list[Any]) -> dict[str, int]:
-        latest = today(self._settings.time_zone) + 1  # the worker refuses later ones too
-        dated = sorted((to_day(e.date), e.subscriber_id) for e in _decoded(records, _ERASURES))
-        return {name: day for day, name in dated if day <= latest}
+    def _recall(self) -> None:
+        self._forget(alert_log.erased_days(self._database))
+        if self._board is not None:
+            self._board.set_opted_out(None, opted_out_ids(self._database))
 
     def _forget(self, days: dict[str, int]) -> None:
         self.erased |= {name: max(day, self.erased.get(name, day)) for name, day in days.items()}

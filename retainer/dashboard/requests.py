@@ -11,6 +11,7 @@ from retainer.dashboard.monitor import Monitor
 from retainer.dashboard.recent import Recent
 from retainer.insights.alert_log import AlertFilter, AlertStatus, Position
 from retainer.schemas.events import MAX_ID_CHARS
+from retainer.schemas.ids import stored_id
 
 # A form sends a field that was left empty as "".
 _Day: TypeAlias = Annotated[datetime.date | None, BeforeValidator(lambda text: text or None)]
@@ -25,9 +26,9 @@ class AlertQuery(BaseModel):
     since: _Day = Field(None, description="Raised on this day or later.")
     until: _Day = Field(None, description="Raised on this day or earlier.")
 
-    def wanted(self) -> AlertFilter:
+    def wanted(self, country: str | None) -> AlertFilter:
         status = None if self.status == "any" else self.status
-        return AlertFilter(status, self.rule, self.id, self.since, self.until)
+        return AlertFilter(status, self.rule, stored_id(self.id, country), self.since, self.until)
 
 
 class AlertPageQuery(AlertQuery):

@@ -11,12 +11,13 @@ from retainer.profiles.features import build_features
 from retainer.profiles.merging import merge
 from retainer.schemas.contract import ModelName
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import Alert
 from retainer.scoring.explaining import Explanation, explain
 from retainer.scoring.subscriber import SubscriberView, view_subscriber
 from retainer.scoring.versions import resolve_versions
+from retainer.store.migration import check_readable
 from retainer.store.profiles import read_profiles
-from retainer.store.state import read_state
 
 _ALERTS_SHOWN = 100
 _EXPLAIN_TIMEOUT_S = 5
@@ -30,12 +31,14 @@ class SubscriberReport(SubscriberView):
 
 async def read_subscriber(monitor: Monitor, subscriber_id: str) -> SubscriberReport | None:
     """None for someone unknown or erased. Needs Redis; does without the model server."""
-    calendar = (await read_state(monitor.redis)).calendar
+    settings = monitor.settings
+    subscriber_id = stored_id(subscriber_id, settings.country)
+    calendar = (await check_readable(monitor.redis, settings)).calendar
     profile = await read_profiles(monitor.redis, [subscriber_id])
     if (day := monitor.recorder.erased.get(subscriber_id)) is not None:
         # Redis may not have heard yet, or may have been restored from before.
         merge(profile, Changes(profile.ids, erasures=[Erased(0, day)]))
-    if (view := view_subscriber(profile, calendar)) is None:
+    if (view := view_subscriber(profile, calendar, settings.alerts)) is None:
         return None
     report = SubscriberReport(*(getattr(view, field) for field in view.__struct_fields__))
     wanted = AlertFilter(subscriber_id=subscriber_id)

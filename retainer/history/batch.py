@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import polars as pl
+
+from retainer.schemas.values import plain_name
 
 HEAD_ROWS = 100  # the header, and the separator, are looked for in these
 TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|合计|总计):?\s*$"  # how a row of totals starts
@@ -33,8 +36,12 @@ class Batch:
         """Of the first column so named. Case, spaces and punctuation count only to break a tie."""
         if name in self.names:
             return self.names.index(name)
-        plain = [_plain(own) for own in self.names]
-        return plain.index(_plain(name)) if _plain(name) and _plain(name) in plain else None
+        return next(iter(self.positions(name)), None)
+
+    def positions(self, name: str) -> list[int]:
+        """Of all the columns so named, in any case, spacing and punctuation."""
+        plain = plain_name(name)
+        return [at for at, own in enumerate(self.names) if plain and plain_name(own) == plain]
 
 
 def header_row(rows: Sequence[Sequence[str | None]]) -> int:
@@ -83,13 +90,12 @@ def run_starts(cells: pl.Series) -> pl.Series:
 
 def cell_text(cells: pl.Series) -> pl.Series:
     """Any column as text. A whole number has no `.0`, whatever type held it."""
+    if cells.dtype == pl.Binary:
+        with suppress(pl.exceptions.ComputeError):  # it is no UTF-8
+            return cells.cast(pl.String)
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.Series(
             [None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String
         )
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())

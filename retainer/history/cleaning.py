@@ -1,37 +1,38 @@
 """Turns a file's cells into typed, checked rows, and rejects the others with a reason."""
 
+import hashlib
 from collections.abc import Iterator
 from datetime import date
+from functools import cached_property
 
 import polars as pl
 
-from retainer.history.batch import TOTAL, Batch, cell_text, run_starts, sentinels, tidied
+from retainer.alerts.consent import CLOCK_SKEW_MS, IN_THE_FUTURE
+from retainer.history.batch import Batch, cell_text, sentinels, tidied
 from retainer.history.dates import Dates
-from retainer.history.fields import ID, Kind, fields_of, find_columns, locate
+from retainer.history.fields import (
+    DIGEST,
+    ID,
+    OPTED_IN_MS,
+    TIME_MS,
+    Kind,
+    fields_of,
+    find_columns,
+    locate,
+)
 from retainer.history.files import File
 from retainer.history.formats import read_batches
+from retainer.history.ids import REPEATED_HEADER, ROW_OF_TOTALS, read_ids
 from retainer.history.numbers import Numbers, clock_to_seconds
 from retainer.history.report import FileReport
 from retainer.history.shaping import Problem, matches, shape
-from retainer.schemas.days import to_date, today
-from retainer.schemas.events import (
-    EARLIEST_DATE,
-    FEEDS,
-    MAX_ID_CHARS,
-    MAX_NUMBER,
-    MAX_TEXT_CHARS,
-)
+from retainer.schemas.attributes import DECIMAL_ZEROS, OPTED_IN
+from retainer.schemas.days import clock_ms, to_date, today
+from retainer.schemas.events import EARLIEST_DATE, FEEDS, MAX_NUMBER, MAX_TEXT_CHARS
 from retainer.schemas.files import Layout, Limits
 from retainer.schemas.settings import Settings
+from retainer.schemas.values import EXPECTED, FLAGS
 
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0", "0.0"), False
-)
-_EXPECTED = {"number": "a number", "date": "a date", "flag": "true or false"}
-_FALSE_IDS = {
-    r"^[0-9][.,][0-9]+[eE]\+[0-9]+$": "was rounded by a spreadsheet",
-    TOTAL: "marks a row of totals",
-}
 _SHOWN_CHARS = 40
 
 
@@ -44,6 +45,7 @@ class Cleaner:
         self._fields = fields_of(kind, settings.attributes)
         self._numbers = Numbers(str(file), layout.decimal)
         self._dates = Dates(str(file), layout, settings.time_zone, months=kind not in FEEDS)
+        self._country, self._flag = settings.country, settings.alerts.opt_out_attribute
         self._tomorrow = to_date(today(settings.time_zone) + 1)
 
     def rows(self, catalogue: pl.DataFrame | None = None) -> Iterator[pl.DataFrame]:
@@ -54,12 +56,82 @@ class Cleaner:
                 continue
             batch = self._filtered(batch)
             cells = self._cells(batch)
-            false_ids = self._tidy_ids(cells) if ID in cells else []
             values = self._values(cells, batch)
+            problems: list[Problem] = []
+            if ID in cells:
+                header = self.report.columns[ID]
+                ids, problems = read_ids(cells[ID], header, self._layout, self._country)
+                values = values.with_columns(ids.alias(ID))
+                furniture = (p.rows for p in problems if p.text in (REPEATED_HEADER, ROW_OF_TOTALS))
+                self.report.furniture += sum(int(rows.sum()) for rows in furniture)
             rows, lacking = shape(self._kind, values, self._layout, self._fields, catalogue)
-            reasons = _first_reasons([*false_ids, *self._problems(cells, values), *lacking], cells)
+            problems += [*self._problems(cells, values), *lacking]
+            if self._kind == "subscribers":
+                yield self._subscribers(rows, problems, cells, batch)
+                continue
+            reasons = _first_reasons(problems, cells)
             self.report.count(batch, reasons)
             yield rows if reasons is None else rows.filter(reasons.is_null())
+
+    def _subscribers(
+        self, rows: pl.DataFrame, problems: list[Problem], cells: dict[str, pl.Series], batch: Batch
+    ) -> pl.DataFrame:
+        """A bad attribute costs that cell. A bad date costs the row, all but an opt-out."""
+        rows = self._with_stamps(rows, cells)
+        is_early = pl.col(OPTED_IN_MS) > clock_ms() + CLOCK_SKEW_MS
+        is_early = is_early.fill_null(pl.col(OPTED_IN) >= self._tomorrow)
+        problems.append(Problem(OPTED_IN, IN_THE_FUTURE, rows.select(is_early).to_series()))
+        problems = [problem for problem in problems if problem.rows.any()]
+        for name, _, bad in problems:
+            if name != ID:
+                lost = (name, OPTED_IN_MS) if name == OPTED_IN else (name,)
+                rows = rows.with_columns(pl.when(~bad.fill_null(False)).then(n) for n in lost)
+
+        # An opt-out that cannot be read is as grave as a row that cannot.
+        keys = (ID, "date", self._flag)
+        grave = [problem for problem in problems if problem.field in keys]
+        self.report.count(batch, _first_reasons(grave, cells))
+        for name in dict.fromkeys(p.field for p in problems if p.field not in keys):
+            own = [problem for problem in problems if problem.field == name]
+            self.report.count_cells(batch, _first_reasons(own, cells))
+
+        def has_bad(name: str) -> pl.Expr:
+            found = (problem.rows.fill_null(False) for problem in problems if problem.field == name)
+            return pl.any_horizontal(False, *found)
+
+        opted_out = pl.any_horizontal(self._flag, *self._repeated_flags(batch)).fill_null(False)
+        kept = pl.when(~has_bad("date")).then(pl.exclude(ID, DIGEST, self._flag)).name.keep()
+        flag = pl.when(opted_out).then(True).when(~has_bad("date")).then(self._flag)
+        usable = ~has_bad(ID) & (opted_out | ~has_bad("date"))
+        return (
+            rows.with_columns(kept, flag.alias(self._flag), _usable=usable)
+            .filter("_usable")
+            .drop("_usable")
+        )
+
+    def _with_stamps(self, rows: pl.DataFrame, cells: dict[str, pl.Series]) -> pl.DataFrame:
+        return rows.with_columns(
+            *(
+                self._dates.times_ms(cells[name], rows[name]).alias(stamp)
+                if name in cells
+                else pl.lit(None, pl.Int64).alias(stamp)
+                for name, stamp in (("date", TIME_MS), (OPTED_IN, OPTED_IN_MS))
+            ),
+            pl.lit(self._digest, pl.UInt64).alias(DIGEST),
+        )
+
+    def _repeated_flags(self, batch: Batch) -> list[pl.Series]:
+        """Two tables that were joined may each have a column of opt-outs."""
+        same = batch.positions(self.report.columns.get(self._flag, ""))
+        return [_flags(batch.cells.to_series(at)) for at in same] if len(same) > 1 else []
+
+    @cached_property
+    def _digest(self) -> int:
+        """Tells the file when it comes again. Under another mapping it is another file."""
+        with self._file.open() as stream:
+            digest = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
+        digest.update(self._layout.model_dump_json(exclude_defaults=True).encode())
+        return int.from_bytes(digest.digest()[:8])
 
     def _filtered(self, batch: Batch) -> Batch:
         layout, rows = self._layout, len(batch.lines)
@@ -92,28 +164,21 @@ class Cleaner:
                 return plain
         return tidied(cells, layout.null_values)
 
-    def _tidy_ids(self, cells: dict[str, pl.Series]) -> list[Problem]:
-        """Looks at each run of one id once: files are often ordered by subscriber."""
-        runs = cell_text(cells[ID].filter(run_starts(cells[ID])))
-        tidy, header = tidied(runs, self._layout.null_values), self.report.columns[ID]
-        if tidy.equals(runs) and not any(rows.any() for _, _, rows in _false_ids(runs, header)):
-            return []
-        cells[ID] = tidied(cell_text(cells[ID]), self._layout.null_values)
-        return _false_ids(cells[ID], header)
-
     def _values(self, cells: dict[str, pl.Series], batch: Batch) -> pl.DataFrame:
         numbers, dates, flags = (
-            [name for name in cells if self._fields[name].type == kind] for kind in _EXPECTED
+            [name for name in cells if self._fields[name].type == kind] for kind in EXPECTED
         )
         amounts = [clock_to_seconds(cells[n]) if "seconds" in n else cells[n] for n in numbers]
         values = dict(zip(numbers, self._numbers.parse(amounts, batch), strict=True))
         values |= zip(dates, self._dates.parse([cells[n] for n in dates], batch), strict=True)
-        for name in flags:
-            words = cell_text(cells[name]).str.to_lowercase()
-            values[name] = words.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+        values |= {name: _flags(cells[name]) for name in flags}
+        for name in cells:
+            if self._fields[name].type == "category":
+                values[name] = cell_text(cells[name]).str.replace(DECIMAL_ZEROS, "$1")
         for name in self._layout.scale.keys() & values:
             values[name] = values[name].cast(pl.Float64) * self._layout.scale[name]
-        return pl.DataFrame({n: values[n] if n in values else cell_text(cells[n]) for n in cells})
+        texts = {name: cell_text(cells[name]) for name in cells.keys() - values.keys() - {ID}}
+        return pl.DataFrame(values | texts)
 
     def _problems(self, cells: dict[str, pl.Series], values: pl.DataFrame) -> Iterator[Problem]:
         for value in values.drop(ID, strict=False):
@@ -122,7 +187,7 @@ class Cleaner:
                 yield Problem(name, "is missing", cells[name].is_null())
             if value.null_count() > cells[name].null_count():
                 unread = value.is_null() & cells[name].is_not_null()
-                yield Problem(name, f"is not {_EXPECTED[kind]}", unread)
+                yield Problem(name, f"is not {EXPECTED[kind]}", unread)
             if kind == "number":
                 yield from self._out_of_range(value)
             elif kind == "date":
@@ -145,13 +210,9 @@ class Cleaner:
         yield Problem(value.name, too_late, value > latest)
 
 
-def _false_ids(ids: pl.Series, header: str) -> list[Problem]:
-    return [
-        Problem(ID, "is missing", ids.is_null()),
-        _too_long(ID, ids, MAX_ID_CHARS),
-        Problem(ID, "repeats the header", ids == header),
-        *(Problem(ID, why, ids.str.contains(pattern)) for pattern, why in _FALSE_IDS.items()),
-    ]
+def _flags(cells: pl.Series) -> pl.Series:
+    words = cell_text(cells).str.strip_chars().str.to_lowercase()
+    return words.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
 
 
 def _too_long(name: str, texts: pl.Series, most: int) -> Problem:

@@ -10,7 +10,8 @@ from retainer.schemas.errors import RetainerError
 from retainer.schemas.files import Spelling
 
 _TIME = (
-    r"(?i)(?:T|\b)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::[0-6][0-9](?:[.,][0-9]+)?)?"
+    r"(?i)(?:T|\b)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     r"\s*(?<half>[AP]M)?\s*(?<utc>Z|UTC|GMT)?"
     r"(?:(?<sign>[+-])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?)?"
 )
@@ -32,6 +33,8 @@ _MONTH_FORMATS = {
     r"^\d\d? \d{4}$": "%m %Y",
     r"^\pL+ \d{4}$": "%B %Y",
 }
+_COMPACT = r"^((?:19|20)[0-9]{6})T?([0-9]{2})([0-9]{2})([0-9]{2})$"  # a switch's 20260131235959
+_DAY_MS = 86_400_000
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1970-01-01
 
 
@@ -53,6 +56,37 @@ class Dates:
             self._looked_up(texts[at], spellings[at]) if at in texts else self._local(column)
             for at, column in enumerate(columns)
         ]
+
+    def times_ms(self, cells: pl.Series, dates: pl.Series) -> pl.Series:
+        """The Unix time of cells that were read as `dates`. Null for a bare date, or midnight."""
+        cell, midnight = pl.col("cell"), pl.col("date").cast(pl.Datetime("ms"))
+        start_ms = self._unix_ms(midnight)
+        if cells.dtype == pl.Date:
+            time_ms = start_ms
+        elif _is_typed(cells):
+            time_ms = self._typed_ms(cells)
+        else:
+            cells = cell_text(cells)
+            compact = cell.str.replace(_COMPACT, "$1 $2:$3:$4")
+            minutes, offset = _clock(compact)
+            second = compact.str.extract_groups(_TIME).struct.field("second").str.replace(",", ".")
+            clock_ms = (1000 * (60 * minutes + second.cast(pl.Float64).fill_null(0))).round()
+            unix, serial = _numbers(cell)
+            local_ms = pl.coalesce(clock_ms, (serial % 1 * _DAY_MS).round())
+            time_ms = pl.coalesce(
+                start_ms + (clock_ms - 60_000 * offset - start_ms) % _DAY_MS,
+                self._unix_ms(midnight + pl.duration(milliseconds=local_ms)),
+                (1000 * unix).round(),
+            ).cast(pl.Int64)
+            if self._format:
+                declared = cells.str.to_datetime(self._format, strict=False)
+                time_ms = pl.coalesce(self._typed_ms(declared), time_ms)
+        frame = pl.DataFrame({"cell": cells, "date": dates})
+        return frame.select(pl.when(time_ms != start_ms).then(time_ms)).to_series()
+
+    def _typed_ms(self, cells: pl.Series) -> pl.Expr:
+        is_zoned = isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone
+        return pl.lit(cells).dt.epoch("ms") if is_zoned else self._unix_ms(pl.lit(cells))
 
     def _local(self, cells: pl.Series) -> pl.Series:
         if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
@@ -118,27 +152,17 @@ class Dates:
 
     def _zoned(self) -> pl.Expr:
         """The local day of a time that names its offset. Other times are local already."""
-        part = pl.col("text").str.extract_groups(_TIME).struct.field
-        hour, minute, hours, minutes = (
-            part(name).cast(pl.Int64).fill_null(0)
-            for name in ("hour", "minute", "hours", "minutes")
-        )
-        after_noon = (part("half").str.to_uppercase() == "PM").cast(pl.Int64)
-        hour = (hour % 12 + 12 * after_noon).fill_null(hour)
-        offset = (60 * hours + minutes) * pl.when(part("sign") == "-").then(-1).otherwise(1)
-        since_epoch = pl.col("day").cast(pl.Int64) * 1440 + 60 * hour + minute - offset
-        zoned = part("utc").is_not_null() | part("sign").is_not_null()
-        return pl.when(zoned).then(self._at(60 * since_epoch))
+        minutes, offset = _clock(pl.col("text"))
+        return self._at(60 * (pl.col("day").cast(pl.Int64) * 1440 + minutes - offset))
 
     def _counted(self) -> pl.Expr:
         """A bare number: Unix time, or a spreadsheet's count of days."""
-        number = pl.col("text").cast(pl.Float64, strict=False)
-        seconds = pl.when(number >= 1e12).then(number / 1000).otherwise(number)
-        serial = pl.when(number.is_between(30_000, 70_000)).then(
-            number.floor() - _SPREADSHEET_EPOCH
-        )
-        unix = pl.when(seconds.is_between(1e9, 1.9e9)).then(seconds)
-        return pl.coalesce(self._at(unix), serial.cast(pl.Int32).cast(pl.Date))
+        unix, serial = _numbers(pl.col("text"))
+        return pl.coalesce(self._at(unix), serial.floor().cast(pl.Int32).cast(pl.Date))
+
+    def _unix_ms(self, local: pl.Expr) -> pl.Expr:
+        zoned = local.dt.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null")
+        return zoned.dt.epoch("ms")
 
     def _at(self, seconds: pl.Expr) -> pl.Expr:
         instant = (seconds * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
@@ -149,8 +173,32 @@ def _is_typed(cells: pl.Series) -> bool:
     return cells.dtype in (pl.Date, pl.Datetime)
 
 
+def _clock(text: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """The time of day and its offset from UTC, in minutes. Each is null where it is not given."""
+    part = text.str.extract_groups(_TIME).struct.field
+    hour, minute, hours, minutes = (
+        part(name).cast(pl.Int64) for name in ("hour", "minute", "hours", "minutes")
+    )
+    after_noon = (part("half").str.to_uppercase() == "PM").cast(pl.Int64)
+    hour = (hour % 12 + 12 * after_noon).fill_null(hour)
+    offset = (60 * hours + minutes.fill_null(0)) * pl.when(part("sign") == "-").then(-1).otherwise(
+        1
+    )
+    return 60 * hour + minute, pl.coalesce(offset, pl.when(part("utc").is_not_null()).then(0))
+
+
+def _numbers(text: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """A bare number as Unix seconds, or as a spreadsheet's days since 1970; else null."""
+    number = text.cast(pl.Float64, strict=False)
+    seconds = pl.when(number >= 1e12).then(number / 1000).otherwise(number)
+    return (
+        pl.when(seconds.is_between(1e9, 1.9e9)).then(seconds),
+        pl.when(number.is_between(30_000, 70_000)).then(number - _SPREADSHEET_EPOCH),
+    )
+
+
 def _words(written: pl.Expr) -> pl.Expr:
     words = written.str.replace(_WEEKDAY, "").str.replace(r"(?i)([0-9])(st|nd|rd|th)\b", "$1")
-    words = words.str.replace(r"^((?:19|20)[0-9]{6})T?[0-9]{6}$", "$1")  # a switch's 20260131235959
+    words = words.str.replace(_COMPACT, "$1")
     words = words.str.replace(r"(?i)\bsept\b", "Sep")
     return words.str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()

@@ -13,6 +13,9 @@ from retainer.schemas.files import Layout
 Kind: TypeAlias = Source | Literal["catalogue"]
 
 ID = "subscriber_id"
+# Further columns of clean `subscribers` rows. No attribute's name starts with an underscore.
+TIME_MS, OPTED_IN_MS, DIGEST = "_time_ms", "_opted_in_ms", "_digest"
+STAMPS = (TIME_MS, OPTED_IN_MS, DIGEST)
 
 _AMOUNT, _TEXT = Attribute(type="number", min=0), Attribute(type="text")
 _KEYS = {ID: _TEXT, "date": Attribute(type="date")}

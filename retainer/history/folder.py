@@ -8,14 +8,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from retainer.history.fields import DIGEST, STAMPS
 from retainer.history.gathering import WHO, Gathered
 from retainer.history.intake import Intake
 from retainer.history.simulator import MARKER
 from retainer.history.spill import open_spill, stacked
+from retainer.history.subscriber_rows import attribute_updates, consents
 from retainer.profiles.calendar import FilledCounts
 from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
-from retainer.profiles.features import attribute_inputs
+from retainer.profiles.features import training_inputs
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.days import today
 from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
@@ -49,18 +51,25 @@ class History:
         self.filled: FilledCounts = intake.filled
         self.first_day = min((day for _, day in self.filled), default=None)
         self.last_day = max((day for _, day in self.filled), default=None)
-        self._trusted = pl.lit(True)
+        self._distrusted: list[int] = []
+        self._left_out = np.zeros(len(self._ids), bool)
+
+    def leave_out(self, erased_ids: Iterable[str]) -> None:
+        """From `chunks`. All of a number goes, even if it has been reissued since."""
+        self._left_out = self._ids.is_in(list(erased_ids)).to_numpy()
+        if count := int(self._left_out.sum()):
+            self.subscriber_count = len(self._ids) - count
+            self.report.notes.append(f"Left out {count:,} erased subscribers.")
 
     def distrust_undated(self, erased_ids: Iterable[str]) -> None:
         """Leaves out their undated rows, unless usage dates those. They may predate the erasure."""
         if self.last_day is None:
-            erased = self._ids.is_in(list(erased_ids)).arg_true().to_list()
-            self._trusted = pl.col("date").is_not_null() | ~pl.col(WHO).is_in(erased)
+            self._distrusted = self._ids.is_in(list(erased_ids)).arg_true().to_list()
 
     def ignored_by_training(self) -> list[str]:
         """Model inputs that have undated values, and are not declared unchanging."""
         attributes = self._settings.attributes
-        undated = self.undated_attributes & {column.name for column in attribute_inputs(attributes)}
+        undated = self.undated_attributes & {column.name for column in training_inputs(attributes)}
         return sorted(name for name in undated if not attributes[name].unchanging)
 
     def rows_before(self, source: Source, day: int) -> int:
@@ -69,6 +78,9 @@ class History:
 
     def rows_by_day(self, source: Source) -> Counter[int]:
         return self._gathered.rows_by_day[source]
+
+    def ids(self) -> pl.Series:
+        return self._ids
 
     def ids_in(self, source: Source) -> pl.Series:
         numbers = [rows[WHO].unique().sort() for rows in self._gathered.parts(source)]
@@ -82,53 +94,72 @@ class History:
         Undated attributes are dated on the last day. With `unchanging_from`, only those declared
         unchanging are kept, dated on that day, and `left`, dated on its own value.
         """
-        for start in range(0, self.subscriber_count, subscribers):
+        for start in range(0, len(self._ids), subscribers):
             calls, data, people, handsets = (self._rows(s, start, subscribers) for s in SOURCES)
-            yield Changes(
+            changes = Changes(
                 self._ids.slice(start, subscribers).to_list(),
                 (_usage("calls", calls), _usage("data", data)),
-                [] if people is None else _updates(self._dated(people, unchanging_from)),
+                [] if people is None else self._updates(people, unchanging_from),
                 [] if handsets is None else _sightings(handsets),
+                consents=[] if people is None else consents(people, self._settings),
             )
+            kept = ~self._left_out[start : start + subscribers]
+            if kept.any():
+                yield changes if kept.all() else changes.only(kept)
 
     def messages(
-        self, source: Source, first_day: int | None = None, last_day: int | None = None
+        self,
+        source: Source,
+        first_day: int | None = None,
+        last_day: int | None = None,
+        *,
+        stamped: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """Rows dated in that span; usage oldest day first. Undated rows count as the last day's.
 
-        Their `date` stays null, as does an attribute that is not set.
+        Their `date` stays null, as does an attribute that is not set. `stamped` adds `STAMPS`.
         """
         day = _DAY.fill_null(self._undated_day())
         span = day.is_between(
             first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
         )
-        parts = (rows.filter(span, self._trusted) for rows in self._gathered.parts(source))
+        parts = (self._trusted(rows.filter(span)) for rows in self._gathered.parts(source))
+        hidden = (WHO,) if stamped else (WHO, *STAMPS)
         for rows in _by_day(parts) if source in FEEDS else parts:
             for some in rows.iter_slices(_MESSAGE_ROWS):
-                named = some.select(self._ids.gather(some[WHO]), pl.exclude(WHO))
+                named = some.select(self._ids.gather(some[WHO]), pl.exclude(hidden))
                 yield named.cast({pl.Float32: pl.Float64})
 
     def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
-        rows = self._gathered.read(source, start, min(start + count, self.subscriber_count))
+        rows = self._gathered.read(source, start, min(start + count, len(self._ids)))
         if rows is None:
             return None
-        return rows.filter(self._trusted).with_columns((pl.col(WHO) - start).cast(pl.Int32))
+        return self._trusted(rows).with_columns((pl.col(WHO) - start).cast(pl.Int32))
+
+    def _trusted(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Of a row that is not trusted, only an opt-out is left."""
+        if not self._distrusted or DIGEST not in rows.columns:
+            return rows
+        flag = self._settings.alerts.opt_out_attribute
+        doubted = pl.col("date").is_null() & pl.col(WHO).is_in(self._distrusted)
+        opt_outs = rows.filter(doubted, flag).select(WHO, flag)
+        return pl.concat([rows.filter(~doubted), opt_outs], how="diagonal")
 
     def _undated_day(self) -> int:
         return today(self._settings.time_zone) if self.last_day is None else self.last_day
 
-    def _dated(self, rows: pl.DataFrame, unchanging_from: int | None) -> pl.DataFrame:
-        rows, date = rows.cast({pl.Date: pl.Int32}), pl.col("date")
-        if unchanging_from is None:
-            return rows.with_columns(date.fill_null(self._undated_day()))
-        undated = rows.filter(date.is_null())
-        lasting = [name for name, kind in self._settings.attributes.items() if kind.unchanging]
-        parts = [
-            rows.drop_nulls("date"),
-            undated.select(WHO, date.fill_null(unchanging_from), *lasting),
-            undated.select(WHO, LEFT, date=LEFT).drop_nulls(),
-        ]
-        return pl.concat(parts, how="diagonal_relaxed")
+    def _updates(self, rows: pl.DataFrame, unchanging_from: int | None) -> list[AttributeUpdate]:
+        rows, date = rows.drop_nulls(DIGEST).cast({pl.Date: pl.Int32}), pl.col("date")
+        if unchanging_from is not None:
+            undated = rows.filter(date.is_null())
+            lasting = [name for name, kind in self._settings.attributes.items() if kind.unchanging]
+            parts = [
+                rows.drop_nulls("date"),
+                undated.select(WHO, DIGEST, date.fill_null(unchanging_from), *lasting),
+                undated.select(WHO, DIGEST, LEFT, date=LEFT).drop_nulls(),
+            ]
+            rows = pl.concat(parts, how="diagonal_relaxed")
+        return attribute_updates(rows, self.last_day, self._undated_day())
 
 
 def _by_day(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -152,15 +183,6 @@ def _usage(feed: Feed, rows: pl.DataFrame | None) -> Usage:
         done += len(some)
     who, day = (rows[name].to_physical().to_numpy(writable=True) for name in (WHO, "date"))
     return Usage.of(who, day, totals)
-
-
-def _updates(rows: pl.DataFrame) -> list[AttributeUpdate]:
-    names = [column.name for column in rows.drop(WHO, "date") if column.count()]
-    updates = []
-    for row, day, *cells in rows.select(WHO, "date", *names).iter_rows():
-        if values := {n: cell for n, cell in zip(names, cells, strict=True) if cell is not None}:
-            updates.append(AttributeUpdate(row, day, 0, values))
-    return updates
 
 
 def _sightings(rows: pl.DataFrame) -> list[Sighting]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from retainer.history.cleaning import Cleaner
-from retainer.history.fields import ID, check_layout, fields_of
+from retainer.history.fields import ID, STAMPS, check_layout, fields_of
 from retainer.history.files import File, find_files, one_file
 from retainer.history.gathering import Gathered
 from retainer.history.report import Report, report_lines
@@ -84,7 +84,7 @@ class Intake:
         for rows in cleaner.rows(catalogue):
             self._gathered.add(source, rows, events=source in FEEDS and layout.rows == "events")
             if rows["date"].has_nulls():
-                undated = rows.filter(pl.col("date").is_null()).drop(ID)
+                undated = rows.filter(pl.col("date").is_null()).drop(ID, *STAMPS)
                 self.undated_attributes |= {column.name for column in undated if column.count()}
 
     def _settle(self, feed: Feed) -> None:

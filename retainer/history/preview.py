@@ -8,6 +8,7 @@ from retainer.history.fields import ID
 from retainer.history.folder import History
 from retainer.schemas.days import WINDOW_DAYS, to_date
 from retainer.schemas.events import FEEDS, SOURCES, Source
+from retainer.schemas.ids import LEAST_NATIONAL_DIGITS, other_spellings, several_spellings
 from retainer.schemas.text import printable
 
 _SHOWN_ROWS = 3
@@ -18,7 +19,7 @@ def preview(history: History) -> list[str]:
     lines = [f"{history.subscriber_count:,} {'simulated ' * history.simulated}subscribers"]
     for source in SOURCES:
         lines += ["", *_source(history, source, len(ids[source]))]
-    remarks = [*_id_remarks(ids), *_undated_remarks(history)]
+    remarks = [*_id_remarks(ids), *_spelling_remarks(history.ids()), *_undated_remarks(history)]
     return [printable(line) for line in [*lines, "", *remarks]]
 
 
@@ -67,6 +68,18 @@ def _id_remarks(ids: dict[Source, pl.Series]) -> Iterator[str]:
                 f"  Warning: {len(pairs):,} differ only in case, punctuation or leading zeros, as "
                 f"{pairs[ID][0]} and {pairs[f'{ID}_right'][0]} do. They count as different people."
             )
+
+
+def _spelling_remarks(ids: pl.Series) -> Iterator[str]:
+    """Within sources as well as between them."""
+    endings = ids.str.replace_all("[^0-9]", "").str.tail(LEAST_NATIONAL_DIGITS)
+    alike = set(ids.filter(endings.is_duplicated() & (endings != "")))
+    pairs = sorted(
+        {(*sorted((one, two)),) for one in alike for two in other_spellings(one) & alike}
+    )
+    if pairs:
+        count = len({spelling for pair in pairs for spelling in pair})
+        yield f"Warning: {several_spellings(*pairs[0])} {count:,} ids are like that."
 
 
 def _loosely(ids: pl.Series) -> pl.DataFrame:

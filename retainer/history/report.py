@@ -18,6 +18,7 @@ from retainer.schemas.text import printable
 
 REJECTED_FOLDER = STATE_FOLDER / "rejected"
 
+_TOLERATED_SHARE = 0.01
 _EXAMPLES = 5  # shown for each file
 _SHOWN_FILES = 10  # with rejections or notes
 _SCHEMA = pl.Schema({"line": pl.UInt64(), "reason": pl.String(), "row": pl.String()})
@@ -30,6 +31,8 @@ class FileReport:
     read: int = 0  # the next two are among these
     filtered: int = 0
     rejected: int = 0
+    furniture: int = 0  # of the rejected: repeated headers and rows of totals, which lose nothing
+    bad_cells: int = 0  # left out of rows that otherwise count
     examples: list[Rejected] = field(default_factory=list)
     saved_to: Path | None = None
     notes: list[str] = field(default_factory=list)
@@ -49,10 +52,16 @@ class FileReport:
             rejected = pl.concat([rejected, _rejected_rows(batch, reasons)]).sort("line")
         if len(rejected):
             self.rejected += len(rejected)
-            self.examples += map(Rejected._make, rejected[: _EXAMPLES - len(self.examples)].rows())
             self._save(rejected)
 
+    def count_cells(self, batch: Batch, reasons: pl.Series | None) -> None:
+        """Saves the rows in which one column has a bad cell."""
+        if reasons is not None:
+            self.bad_cells += reasons.count()
+            self._save(_rejected_rows(batch, reasons))
+
     def _save(self, rejected: pl.DataFrame) -> None:
+        self.examples += map(Rejected._make, rejected[: _EXAMPLES - len(self.examples)].rows())
         is_first = self.saved_to is None
         # Files in different folders may share a name.
         tag = hashlib.sha256(Path(self.file.name).absolute().as_uri().encode()).hexdigest()[:8]
@@ -82,6 +91,19 @@ class Report:
     def rejected(self) -> int:
         return sum(file.rejected for file in self.files)
 
+    def check_rejections(self) -> None:
+        """Raises if a source has lost many rows. Another's millions must not hide that."""
+        for source in dict.fromkeys(file.source for file in self.files):
+            files = [file for file in self.files if file.source == source]
+            lost = sum(file.rejected - file.furniture for file in files)
+            offered = sum(file.read - file.filtered for file in files)
+            if lost > _TOLERATED_SHARE * offered:
+                raise RetainerError(
+                    f"{lost:,} of {offered:,} rows of {source} were rejected, which is over "
+                    f"{_TOLERATED_SHARE:.0%}. The others are in. Mend those in {REJECTED_FOLDER}, "
+                    "and send the files again."
+                )
+
 
 def print_report(report: Report) -> None:
     """On standard error, so that a command's own output can be piped."""
@@ -92,7 +114,7 @@ def print_report(report: Report) -> None:
 def report_lines(report: Report) -> list[str]:
     sources = Counter(file.source for file in report.files)
     lines = [_summary([f for f in report.files if f.source == source]) for source in sources]
-    remarkable = [file for file in report.files if file.rejected or file.notes]
+    remarkable = [file for file in report.files if file.saved_to or file.notes]
     remarkable.sort(key=lambda file: -file.rejected)
     for file in remarkable[:_SHOWN_FILES]:
         lines += _remarks(file)
@@ -112,8 +134,9 @@ def _summary(files: Sequence[FileReport]) -> str:
 
 def _remarks(file: FileReport) -> list[str]:
     lines = [f"{file.file}: {note}" for note in file.notes]
-    if file.rejected:
-        lines.append(f"{file.file}: {file.rejected:,} rejected, saved in {file.saved_to}")
+    if file.saved_to:
+        cells = f", {file.bad_cells:,} bad cells left out" if file.bad_cells else ""
+        lines.append(f"{file.file}: {file.rejected:,} rejected{cells}, saved in {file.saved_to}")
     return lines + [f"  line {row.line}: {row.reason}" for row in file.examples]
 
 

@@ -10,6 +10,7 @@ import msgspec
 from retainer.insights.database import Database
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_day
+from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import Alert, WithheldReason
 
 AlertStatus: TypeAlias = Literal["sent", WithheldReason]
@@ -40,14 +41,14 @@ class Tally(NamedTuple):
     status: AlertStatus
 
 
-def record_alerts(database: Database, alerts: Iterable[Alert]) -> None:
+def record_alerts(database: Database, alerts: Iterable[Alert], country: str | None = None) -> None:
     """Leaves out those it has already, and those of the erased."""
     database.executemany(
         "INSERT OR IGNORE INTO alerts "
         "(alert_id, status, subscriber_id, rule, model, as_of, raised_on, raised_ms, message) "
         "SELECT :alert_id, :status, :id, :rule, :model, :as_of, :on, :ms, :message "
         "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE subscriber_id = :id AND through >= :as_of)",
-        map(_as_row, alerts),
+        (_as_row(alert, country) for alert in alerts),
     )
 
 
@@ -67,7 +68,7 @@ def erased_days(database: Database) -> dict[str, int]:
 def find_alerts(
     database: Database, wanted: AlertFilter, limit: int, before: Position | None = None
 ) -> Found:
-    """Newest first."""
+    """Newest first. A list of sent alerts is a list to call, so it leaves out later opt-outs."""
     conditions: dict[str, tuple[Any, ...] | None] = {
         "status = ?": (wanted.status,) if wanted.status else None,
         "rule = ?": (wanted.rule,) if wanted.rule else None,
@@ -78,6 +79,10 @@ def find_alerts(
         "raised_on <= ?": (to_day(wanted.until),) if wanted.until and not before else None,
     }
     given = {condition: values for condition, values in conditions.items() if values}
+    if wanted.status == "sent":
+        given[
+            "NOT EXISTS (SELECT 1 FROM opted_out WHERE subscriber_id = alerts.subscriber_id)"
+        ] = ()
     # SQLite would rather walk an index that spares it sorting one subscriber's few alerts.
     index = "INDEXED BY sqlite_autoindex_alerts_1" if wanted.subscriber_id else ""
     rows = database.execute(
@@ -98,11 +103,11 @@ def count_alerts(database: Database, since: datetime.date = datetime.date.min) -
     return Counter({Tally(*key): count for *key, count in rows})
 
 
-def _as_row(alert: Alert) -> dict[str, Any]:
+def _as_row(alert: Alert, country: str | None) -> dict[str, Any]:
     return {
         "alert_id": alert.alert_id,
         "status": alert.withheld or "sent",
-        "id": alert.subscriber_id,
+        "id": stored_id(alert.subscriber_id, country),
         "rule": alert.rule,
         "model": alert.model,
         "as_of": to_day(alert.as_of),

@@ -13,7 +13,7 @@ from retainer.store.state import Partition
 Database: TypeAlias = sqlite3.Connection
 
 FILE_NAME = "insights.sqlite"
-_FORMAT = 1
+_FORMAT = 2  # each format so far only adds tables, which schema.sql does where they are missing
 _LOCK_TIMEOUT_S = 30
 
 
@@ -36,7 +36,7 @@ def _prepare(database: Database, path: Path) -> None:
         raise RetainerError(f"{path} was written by a newer release. Upgrade Retainer.")
     # A power cut may lose the last transactions, and their offsets with them: they are read again.
     database.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
-    if not found:
+    if found < _FORMAT:
         schema = (files(__package__) / "schema.sql").read_text(encoding="utf-8")
         database.execute("PRAGMA journal_mode = WAL")
         database.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {_FORMAT}; COMMIT")

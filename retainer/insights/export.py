@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,8 @@ from retainer.alerts import policy
 from retainer.history.spill import Spill, open_spill
 from retainer.history.spreadsheets import as_text
 from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar, last_closed
+from retainer.profiles.features import build_features
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import RetainerError
@@ -24,7 +27,9 @@ _PARTS = 64  # rows are filed by id, so that repeats are found with one part in 
 _FILED_TOGETHER = 200_000  # rows; a frame of a few dozen would be mostly overhead
 
 
-async def export_scores(pages: AsyncIterable[Profiles], limits: AlertPolicy, path: Path) -> int:
+async def export_scores(
+    pages: AsyncIterable[Profiles], limits: AlertPolicy, calendar: Calendar, today: int, path: Path
+) -> int:
     """Returns the number of rows. The file appears whole or not at all."""
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
@@ -33,22 +38,34 @@ async def export_scores(pages: AsyncIterable[Profiles], limits: AlertPolicy, pat
         why = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise RetainerError(f"Cannot write {path}: {why}.")
     path = path.resolve()  # a link keeps pointing at the export
+    table_of = partial(score_table, limits=limits, calendar=calendar, today=today)
     with TemporaryDirectory(prefix=".export-", dir=path.parent) as staging, open_spill() as spill:
-        await _gather(pages, limits, spill)
+        await _gather(pages, table_of, spill)
         staged = Path(staging) / "scores"
-        rows = write(_unique_parts(spill, limits), staged)
+        rows = write(_unique_parts(spill, table_of(Profiles.blank([]))), staged)
         if path.exists():
             shutil.copymode(path, staged)
         staged.replace(path)
     return rows
 
 
-def score_table(profiles: Profiles, limits: AlertPolicy) -> pl.DataFrame:
+def score_table(
+    profiles: Profiles, limits: AlertPolicy, calendar: Calendar, today: int
+) -> pl.DataFrame:
     """A row for each profile that is not erased. What has no score yet is null."""
-    profiles = profiles.where(profiles.holds_data())
-    fixed = profiles.fixed
-    scored = fixed["as_of"] != NO_DAY
-    subjects = [subject_of(profiles, row, day) for row, day in enumerate(fixed["as_of"].tolist())]
+    profiles = profiles.where(profiles.holds_data() | profiles.damaged())
+    fixed, features = profiles.fixed, build_features(profiles, calendar, {})
+    scored, reads_usage = fixed["as_of"] != NO_DAY, fixed["table_only"] == 0
+    history_days = features.history_days.astype(object)
+    history_days[~reads_usage] = None
+    subjects = [
+        subject_of(profiles, row, limits, day, history_days[row])
+        for row, day in enumerate(fixed["as_of"].tolist())
+    ]
+    # The score may be older than the records, if no worker has run since they came.
+    known_through = np.minimum(fixed["as_of"], features.known_through)
+    stale = policy.is_stale(limits, np.where(reads_usage, known_through, fixed["as_of"]), today)
+    stale |= reads_usage & (last_closed(calendar) == NO_DAY)
 
     def column(name: str, values: np.ndarray, known: np.ndarray) -> pl.Series:
         return pl.Series(name, values.copy()).set(pl.Series(~known), None)
@@ -57,16 +74,18 @@ def score_table(profiles: Profiles, limits: AlertPolicy) -> pl.DataFrame:
         "opted_out": policy.has_opted_out,
         "holdout": policy.in_holdout,
         "just_replaced": policy.has_just_replaced,
+        "too_little_history": policy.has_too_little_history,
     }
     flags = {
         name: np.array([test(limits, subject) for subject in subjects], bool)
         for name, test in tests.items()
     }
     active = fixed["active"] == 1
+    hindered = stale | flags["opted_out"] | flags["holdout"] | flags["too_little_history"]
     columns = [
         pl.Series(_ID, profiles.ids, pl.String),
         column("as_of", fixed["as_of"], scored).cast(pl.Date),
-        pl.Series("contactable", scored & active & ~flags["opted_out"] & ~flags["holdout"]),
+        pl.Series("contactable", scored & active & ~hindered),
         column("active", active, scored),
         pl.Series("opted_out", flags["opted_out"]),
         pl.Series("holdout", flags["holdout"]),
@@ -90,10 +109,15 @@ def score_table(profiles: Profiles, limits: AlertPolicy) -> pl.DataFrame:
         accounts = (subject.attribute(limits.account_attribute) for subject in subjects)
         texts = [account if isinstance(account, str) else None for account in accounts]
         table = table.with_columns(pl.Series("account", texts, pl.String))
-    return table
+    return table.with_columns(
+        column("stale", stale, scored),
+        column("too_little_history", flags["too_little_history"], scored),
+    )
 
 
-async def _gather(pages: AsyncIterable[Profiles], limits: AlertPolicy, spill: Spill) -> None:
+async def _gather(
+    pages: AsyncIterable[Profiles], table_of: Callable[[Profiles], pl.DataFrame], spill: Spill
+) -> None:
     waiting: list[pl.DataFrame] = []
 
     def file_waiting() -> None:
@@ -103,16 +127,16 @@ async def _gather(pages: AsyncIterable[Profiles], limits: AlertPolicy, spill: Sp
         waiting.clear()
 
     async for page in pages:
-        waiting.append(score_table(page, limits))
+        waiting.append(table_of(page))
         if sum(map(len, waiting)) >= _FILED_TOGETHER:
             file_waiting()
     if waiting:
         file_waiting()
 
 
-def _unique_parts(spill: Spill, limits: AlertPolicy) -> Iterator[pl.DataFrame]:
+def _unique_parts(spill: Spill, no_rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The first has no rows, so that an export of nobody still has its columns."""
-    yield score_table(Profiles.blank([]), limits)
+    yield no_rows
     for part in range(_PARTS):
         if frames := spill.read(part):
             yield pl.concat(frames).unique(_ID, keep="last").sort(_ID)

@@ -78,5 +78,5 @@ def _outcomes(
 
 
 def _customers(profiles: Profiles, settings: Settings) -> list[str]:
-    subjects = (subject_of(profiles, row, NO_DAY) for row in range(len(profiles)))
+    subjects = (subject_of(profiles, row, settings.alerts, NO_DAY) for row in range(len(profiles)))
     return [customer(settings.alerts, subject) for subject in subjects]

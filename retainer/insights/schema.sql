@@ -39,6 +39,15 @@ CREATE TABLE IF NOT EXISTS erasures (
     subscriber_id TEXT PRIMARY KEY, through INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+CREATE TABLE IF NOT EXISTS opt_outs (
+    subscriber_id TEXT PRIMARY KEY, opted_out_ms INTEGER NOT NULL, opted_in_ms INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE VIEW IF NOT EXISTS opted_out AS
+    SELECT subscriber_id FROM opt_outs WHERE opted_out_ms >= opted_in_ms;
+
+-- The setting under which the ids here are spelt; '' for none.
+CREATE TABLE IF NOT EXISTS spelling (country TEXT NOT NULL);
+
 CREATE TABLE IF NOT EXISTS offsets (
     topic TEXT, part INTEGER, next INTEGER NOT NULL,
     missed INTEGER NOT NULL DEFAULT 0,  -- deleted by Kafka before they were read

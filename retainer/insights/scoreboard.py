@@ -59,6 +59,7 @@ class Scoreboard:
         self.offsets: dict[Partition, int] = {}
         self.revision = 0  # rises with every change
         self.removals = 0
+        self._opted_out: set[str] = set()
         self._ids: list[str] = []
         self._row_of: dict[str, int] = {}
         self._table: NDArray[Any] = np.zeros(0, ROW)  # longer than `_ids`, to have room to grow
@@ -105,6 +106,12 @@ class Scoreboard:
             if row is not None and self._table["as_of"][row] <= day:
                 self._remove(name)
 
+    def set_opted_out(self, among: Iterable[str] | None, opted_out: set[str]) -> None:
+        """Of some subscribers, or with None of all: these have opted out, and the others not."""
+        self._opted_out.difference_update(self._opted_out.copy() if among is None else among)
+        self._opted_out |= opted_out
+        self.removals += 1
+
     def column(self, name: str) -> NDArray[Any]:
         return self._table[name][: len(self)]
 
@@ -114,8 +121,10 @@ class Scoreboard:
         return dict(zip(BANDS, np.diff(from_bound, prepend=0).tolist(), strict=True))
 
     def riskiest(self, model: ModelName, count: int) -> list[Ranked]:
-        """Among active lines. Percentiles compare across versions; probabilities break ties."""
-        rows = np.flatnonzero(self.column("active") & (self.column(f"{model}.version") > 0))
+        """Among active lines that have not opted out. Percentiles compare across versions."""
+        listed = self.column("active") & (self.column(f"{model}.version") > 0)
+        listed[[self._row_of[name] for name in self._opted_out if name in self._row_of]] = False
+        rows = np.flatnonzero(listed)
         percentile = self.column(f"{model}.percentile")[rows]
         if len(rows) > count:
             rows = rows[percentile >= np.partition(percentile, -count)[-count]]

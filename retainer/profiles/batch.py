@@ -1,5 +1,6 @@
 """Profiles in memory, many at a time."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles import layout
+from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.cells import ABSENT
 from retainer.profiles.details import Details
 from retainer.profiles.details_list import DetailsList, joined
+from retainer.profiles.formats import upgraded
 from retainer.profiles.layout import FIXED, FORMAT
 from retainer.profiles.scanning import Buffer, Positions
 from retainer.profiles.traits import read_traits
-from retainer.schemas.days import NO_DAY
-from retainer.schemas.errors import RetainerError
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
 BLANK = np.zeros((), FIXED)
 BLANK["format"] = FORMAT
@@ -27,8 +30,9 @@ _NO_DETAILS = msgspec.msgpack.encode(Details())
 _BLANK_BYTES = BLANK.tobytes() + _NO_DETAILS
 
 
-class UnreadableError(RetainerError):
-    """Reading on would misread the profile, and writing it would destroy what is in it."""
+class DamagedError(Exception):
+    def __init__(self, rows: list[int]) -> None:
+        self.rows = rows
 
 
 @dataclass
@@ -46,18 +50,18 @@ class Profiles:
     @classmethod
     def from_bytes(cls, ids: list[str], stored: Sequence[bytes | None]) -> Self:
         """None, for a subscriber that is not stored, gives a blank profile."""
-        buffer, starts = joined([value or _BLANK_BYTES for value in stored])
-        _refuse_other_formats(ids, buffer, starts)
+        values = [_BLANK_BYTES if value is None else value for value in stored]
+        buffer, starts = joined(values)
+        intact = layout.intact(buffer, starts)
+        if others := [row for row in np.flatnonzero(~intact).tolist() if stored[row] is not None]:
+            for row in others:
+                values[row] = upgraded(values[row]) or b""
+            if damaged := [row for row in others if not values[row]]:
+                raise DamagedError(damaged)
+            buffer, starts = joined(values)
         fixed = np.empty(len(ids), FIXED)
-        try:
-            details = DetailsList(*layout.unpack(buffer, starts, _records(fixed)))
-        except IndexError:
-            if len(ids) == 1:
-                raise _damaged(ids[0]) from None
-            for name, value in zip(ids, stored, strict=True):  # to name the one
-                cls.from_bytes([name], [value])
-            raise
-        return cls(ids, fixed, details, (buffer, starts, fixed["revision"] != 0))
+        details = DetailsList(*layout.unpack(buffer, starts, _records(fixed)))
+        return cls(ids, fixed, details, (buffer, starts, intact))
 
     def to_bytes(self) -> list[bytes]:
         return _split(*self._packed())
@@ -100,6 +104,15 @@ class Profiles:
         described = read_traits(self.details).last_described
         return np.asarray(np.maximum(described, self.fixed["newest"].max(axis=1)))
 
+    def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
+        """How many of those profiles have a record of each day."""
+        which, feeds, places = np.nonzero(self.fixed["cells"][rows, :, :, 0] != ABSENT)
+        days = self.fixed["newest"][rows][which, feeds] - (WINDOW_DAYS - 1 - places)
+        return Counter(zip(feeds.tolist(), days.tolist(), strict=True))
+
+    def damaged(self) -> NDArray[np.bool_]:
+        return np.asarray(self.fixed["damaged"] != 0)
+
     def holds_data(self) -> NDArray[np.bool_]:
         used = self.fixed["newest"].max(axis=1) > NO_DAY
         return np.asarray(used | self.details.has("attributes") | self.details.has("handsets"))
@@ -115,20 +128,3 @@ def _records(fixed: NDArray[Any]) -> Buffer:
 def _split(buffer: Buffer, starts: Positions) -> list[bytes]:
     view = buffer.data
     return [view[start:end].tobytes() for start, end in pairwise(starts.tolist())]
-
-
-def _refuse_other_formats(ids: list[str], buffer: Buffer, starts: Positions) -> None:
-    formats = buffer[starts[:-1]] | buffer.take(starts[:-1] + 1, mode="clip").astype(int) << 8
-    for row in np.flatnonzero((formats > FORMAT) | (formats == 0))[:1]:
-        raise UnreadableError(
-            f"The profile of {ids[row]!r} is in format {formats[row]}, and this release "
-            f"reads formats 1 to {FORMAT}. Upgrade Retainer."
-        )
-    for row in np.flatnonzero(np.diff(starts) <= layout.SIZE)[:1]:
-        raise _damaged(ids[row])
-
-
-def _damaged(subscriber_id: str) -> UnreadableError:
-    return UnreadableError(
-        f"The profile of {subscriber_id!r} is damaged. Delete its key in Redis, and backfill it."
-    )

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.alerts.consent import Consent, Statement, opt_out_ms
 from retainer.profiles.details import Handset
 from retainer.schemas.attributes import AttributeValue
+from retainer.schemas.days import NO_DAY
+from retainer.schemas.events import FileOrigin
+from retainer.schemas.values import Moment
 
 
 class Usage(NamedTuple):
@@ -38,8 +43,32 @@ NO_USAGE = Usage.of(np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 4
 class AttributeUpdate(NamedTuple):
     row: int
     day: int
-    timestamp_ms: int
+    timestamp_ms: int  # when it was sent; 0 in a backfill
     values: dict[str, AttributeValue]
+    time_ms: int | None = None  # if its `date` has a time of day
+    file: FileOrigin | None = None
+    undated: bool = False
+
+    @property
+    def stamp(self) -> tuple[int, int, int]:
+        """As `Dated.stamp`."""
+        if self.time_ms is None:
+            return self.day, self.timestamp_ms, 0
+        return self.day, self.time_ms, self.timestamp_ms
+
+
+class ConsentUpdate(NamedTuple):
+    row: int
+    day: int  # NO_DAY if it holds on every day of a history
+    statement: Statement
+    at_ms: int = 0
+
+    @classmethod
+    def restoring(cls, row: int, consent: Consent) -> list["ConsentUpdate"]:
+        return [
+            cls(row, NO_DAY, "opt_out", consent.opted_out_ms),
+            cls(row, NO_DAY, "opt_in", consent.opted_in_ms),
+        ]
 
 
 class Sighting(NamedTuple):
@@ -52,7 +81,7 @@ class Erased(NamedTuple):
     day: int
 
 
-_Event = TypeVar("_Event", AttributeUpdate, Sighting, Erased)
+_Event = TypeVar("_Event", AttributeUpdate, Sighting, Erased, ConsentUpdate)
 
 
 @dataclass
@@ -62,6 +91,7 @@ class Changes:
     attributes: list[AttributeUpdate] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     erasures: list[Erased] = field(default_factory=list)
+    consents: list[ConsentUpdate] = field(default_factory=list)
 
     def between(self, first_day: int, last_day: int) -> "Changes":
         """The events dated in that span, for the same ids in the same order."""
@@ -72,6 +102,7 @@ class Changes:
             [update for update in self.attributes if first_day <= update.day <= last_day],
             [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
             [erased for erased in self.erasures if first_day <= erased.day <= last_day],
+            [stated for stated in self.consents if first_day <= stated.day <= last_day],
         )
 
     def only(self, keep: NDArray[np.bool_]) -> "Changes":
@@ -88,9 +119,31 @@ class Changes:
             kept(self.attributes),
             kept(self.sightings),
             kept(self.erasures),
+            kept(self.consents),
         )
 
     def split(self, subscribers: int) -> Iterator["Changes"]:
         """In parts of that many subscribers, each with all of its events."""
         parts = np.arange(len(self.ids)) // subscribers
         return (self.only(parts == part) for part in np.unique(parts))
+
+
+def consent_updates(
+    row: int,
+    dated: Moment | None,
+    opted_out: AttributeValue,
+    opted_in_ms: int | None,
+    now_ms: int,
+    zone: tzinfo,
+    sent_ms: int | None = None,
+) -> Iterator[ConsentUpdate]:
+    """What one row or message of `subscribers` says. `sent_ms` is its timestamp, if believable."""
+    day = dated.day if dated else NO_DAY
+    if opted_in_ms is not None:
+        yield ConsentUpdate(row, day, "opt_in", opted_in_ms)
+    if opted_out is False:
+        yield ConsentUpdate(row, day, "denial")
+    elif opted_out and dated:
+        yield ConsentUpdate(row, day, "opt_out", opt_out_ms(dated, now_ms, zone))
+    elif opted_out:
+        yield ConsentUpdate(row, day, "undated_opt_out", sent_ms or now_ms)

@@ -1,17 +1,28 @@
 """The variable-length part of a profile. Fields are stored by position: only ever append."""
 
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from retainer.alerts.consent import Consent
 from retainer.alerts.state import RuleState
 from retainer.schemas.attributes import AttributeValue, category_key
 
 MAX_HANDSETS = 12
 
-# The day and the record's timestamp in ms, which decide what is newest, then the value.
-Dated: TypeAlias = tuple[int, int, AttributeValue]
+
+class Dated(NamedTuple):
+    """An attribute's value, and what decides which one is newest."""
+
+    day: int
+    at_ms: int  # the time in its `date`, or else when it was sent
+    value: AttributeValue
+    sent_ms: int = 0  # only where `date` had a time
+
+    @property
+    def stamp(self) -> tuple[int, int, int]:
+        return self.day, self.at_ms, self.sent_ms
 
 
 class Handset(Struct, array_like=True, gc=False):
@@ -36,10 +47,20 @@ class Details(Struct, array_like=True, gc=False):
     # (feed, day, field, timestamp in ms): older totals must not undo these corrections.
     corrections: list[tuple[int, int, int, int]] = []
     summaries: bytes = b""  # a cache; see scoring.summaries
+    consent: Consent | None = None
+    # When the number's new owner joined; then the day and time from which attributes are theirs.
+    reissue: tuple[int, int, int] | None = None
+    drawn_as: str | None = None  # an earlier spelling of its id, which caps and holdout go by
 
     def attribute(self, name: str) -> AttributeValue:
         dated = self.attributes.get(name)
         return None if dated is None else dated[2]
+
+    def opted_out(self, flag: str) -> AttributeValue:
+        """The opt-out attribute, as consent has it. A `false` that came later does not show."""
+        if self.consent and self.consent.has_ever_opted_out:
+            return self.consent.is_opted_out
+        return self.attribute(flag)
 
     def day(self, name: str) -> int | None:
         """A date attribute. One stored under an earlier declaration of its type is unknown."""
@@ -49,3 +70,8 @@ class Details(Struct, array_like=True, gc=False):
     def replacement_days(self) -> list[int]:
         """When each handset but the first appeared, in order."""
         return sorted(handset.first_seen for handset in self.handsets)[1:]
+
+    def keep_handsets_from(self, day: int) -> None:
+        self.handsets = [handset for handset in self.handsets if handset.last_seen >= day]
+        for handset in self.handsets:
+            handset.first_seen = max(handset.first_seen, day)

@@ -15,6 +15,7 @@ from retainer.profiles.scanning import Buffer, Positions, outline
 ATTRIBUTES, HANDSETS, _SUMMARIES = map(
     Details.__struct_fields__.index, ("attributes", "handsets", "summaries")
 )
+_Collection = Literal["attributes", "handsets", "alerts", "corrections", "consent"]
 
 _decode = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -55,18 +56,20 @@ class DetailsList:
         some._rows = self._rows[keep]
         return some
 
-    def has(
-        self, name: Literal["attributes", "handsets", "alerts", "corrections"]
-    ) -> NDArray[np.bool_]:
+    def has(self, name: _Collection) -> NDArray[np.bool_]:
         """Who has any of those."""
-        filled = self._sizes(Details.__struct_fields__.index(name)) > 1
-        rows, opened = self._open()
+        filled = self.had(name)
+        rows, opened = self.opened()
         filled[rows] = [bool(getattr(details, name)) for details in opened]
         return filled
 
+    def had(self, name: _Collection) -> NDArray[np.bool_]:
+        """Who had any of those when they were read."""
+        return self._sizes(Details.__struct_fields__.index(name)) > 1
+
     def encoded(self) -> tuple[Buffer, Positions]:
         """As they now stand: a buffer, and the `outline` of each row in it."""
-        found, (rows, opened) = self._outline[self._rows], self._open()
+        found, (rows, opened) = self._outline[self._rows], self.opened()
         if not opened:
             return self._buffer, found
         buffer, starts = joined(list(map(_encode, opened)))
@@ -79,7 +82,7 @@ class DetailsList:
         if in_place.any():
             starts = self._outline[self._rows[in_place], _SUMMARIES + 1] - size
             cells[in_place] = sliding_window_view(self._buffer, size)[starts]
-        for row, details in zip(*self._open(), strict=True):
+        for row, details in zip(*self.opened(), strict=True):
             if len(details.summaries) == size:
                 cells[row] = np.frombuffer(details.summaries, np.uint8)
         return cells
@@ -99,6 +102,7 @@ class DetailsList:
     def _sizes(self, field: int) -> Positions:
         return np.diff(self._outline[self._rows, field : field + 2])[:, 0]
 
-    def _open(self) -> tuple[NDArray[np.intp], list[Details]]:
+    def opened(self) -> tuple[NDArray[np.intp], list[Details]]:
+        """The rows that have been decoded, which alone can have been changed."""
         rows = np.flatnonzero(self._is_open[self._rows])
         return rows, [self._opened[shared] for shared in self._rows[rows].tolist()]

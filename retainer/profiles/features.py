@@ -22,7 +22,7 @@ from retainer.profiles.usage import (
     UsageSummary,
     summarise,
 )
-from retainer.schemas.attributes import Attribute
+from retainer.schemas.attributes import PROTECTED, Attribute
 from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
@@ -85,10 +85,20 @@ class Features:
 
 
 def attribute_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
+    """Those that a served model may ask for."""
     return [
         ModelInput(name, attribute.type, name)
         for name, attribute in attributes.items()
-        if attribute.model_input and attribute.type != "text"
+        if attribute.model_input is not False and attribute.type != "text"
+    ]
+
+
+def training_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
+    """Those that a new model is offered."""
+    return [
+        column
+        for column in attribute_inputs(attributes)
+        if column.name not in PROTECTED or attributes[column.name].model_input
     ]
 
 

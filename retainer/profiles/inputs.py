@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from retainer.profiles.features import DERIVED_INPUTS, TENSOR_GROUPS, Features, attribute_inputs
-from retainer.schemas.attributes import Attribute
+from retainer.schemas.attributes import Attribute, category_key
 from retainer.schemas.contract import FEATURE_VERSION, Description, Tensors
 
 
@@ -17,7 +18,16 @@ def model_inputs(features: Features, description: Description) -> Tensors:
     if description.categories:
         categories = [features.categories[column.name] for column in description.categories]
         inputs["categories"] = np.stack(categories, axis=1)
+        _respell(inputs["categories"], description.vocabularies.get("categories", []))
     return inputs
+
+
+def _respell(categories: NDArray[np.object_], vocabularies: list[list[str]]) -> None:
+    """A version that was trained on the category `4.0` must get `4` in that spelling."""
+    for column, words in zip(categories.T, vocabularies, strict=False):
+        for word in words:
+            if word.endswith("0") and (key := category_key(word)) != word and key not in words:
+                column[column == key] = word
 
 
 def why_unfeedable(description: Description, attributes: Mapping[str, Attribute]) -> str | None:

@@ -12,13 +12,14 @@ from retainer.profiles.scanning import Buffer, Positions
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.rules import RISE_DAYS
 
-FORMAT = 2  # format 1 differs only in that its windows are stored as they are in memory
+FORMAT = 3
 
 # Pairs are by feed (calls, data) or by model (churn, upgrade).
 FIXED = np.dtype(
     [
         ("format", "<u2"),
-        ("active", "<u2"),
+        ("active", "u1"),
+        ("damaged", "u1"),  # its earlier value was set aside, so it is not scored until a repair
         ("basis", "<u4"),  # stands for the calendar and versions behind the score; 0 if unscored
         ("revision", "<u8"),  # drawn anew at each write, for compare-and-set
         ("scored_at_ms", "<i8"),
@@ -30,6 +31,8 @@ FIXED = np.dtype(
         ("version", "<i8", 2),  # 0 where that model has not scored it
         ("trail", "<f2", (2, RISE_DAYS)),  # the probability 1, 2, ... days before as_of
         ("changed_on", "<i4"),  # by the clock: when an event last changed it
+        ("checksum", "<u4"),  # of the rest of the stored value
+        ("table_only", "<u4"),  # the models that scored it read no usage
         ("cells", "<u2", (2, WINDOW_DAYS, 4)),
     ]
 )
@@ -40,6 +43,8 @@ _WINDOW_BYTES = WINDOW_DAYS * _DAY_BYTES
 _CELLS = SIZE - 2 * _WINDOW_BYTES
 FIRST_DAY_WORD = _CELLS // _DAY_BYTES
 _NEWEST = FIXED.fields["newest"][1]  # type: ignore[index]
+_CHECKSUM = FIXED.fields["checksum"][1]  # type: ignore[index]
+ADDED_IN_3 = slice(_CHECKSUM, _CELLS)
 _BLOCK = 32  # bytes that are compared at once
 _MAX_RUNS = 6  # Redis writes a whole profile in the time of about so many pieces
 
@@ -53,10 +58,9 @@ def unpack(stored: Buffer, starts: Positions, records: Buffer) -> tuple[Buffer, 
         value, record = stored[starts[row] : starts[row + 1]], records[row]
         _copy(value[:_CELLS], record)
         for feed in range(2):
-            oldest = (_newest(record, feed) + 1) % WINDOW_DAYS if value[0] > 1 else 0
+            oldest = (_newest(record, feed) + 1) % WINDOW_DAYS
             at = _CELLS + feed * _WINDOW_BYTES
             _rotate(value[at : at + _WINDOW_BYTES], oldest, record[at:])
-        record[0] = FORMAT
         _copy(value[SIZE:], details[detail_starts[row] :])
     return details, detail_starts
 
@@ -68,13 +72,46 @@ def pack(records: Buffer, details: Buffer, outline: Positions) -> tuple[Buffer, 
     starts[1:] = np.cumsum(SIZE + 1 + outline[:, -1] - outline[:, 0])
     stored = np.empty(starts[-1], np.uint8)
     for row in range(len(records)):
-        value, record = stored[starts[row] :], records[row]
+        value, record = stored[starts[row] : starts[row + 1]], records[row]
         _copy(record[:_CELLS], value)
         for feed in range(2):
             first, at = (-1 - _newest(record, feed)) % WINDOW_DAYS, _CELLS + feed * _WINDOW_BYTES
             _rotate(record[at : at + _WINDOW_BYTES], first, value[at:])
         _copy(details[outline[row, 0] - 1 : outline[row, -1]], value[SIZE:])
+        checksum = _checksum(value)
+        for byte in range(4):
+            value[_CHECKSUM + byte] = checksum >> 8 * byte & 0xFF
     return stored, starts
+
+
+@kernel
+def intact(stored: Buffer, starts: Positions) -> NDArray[np.bool_]:
+    """Which values are in today's format, and as they were written."""
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for row in range(len(found)):
+        value = stored[starts[row] : starts[row + 1]]
+        if len(value) > SIZE and value[0] == FORMAT:
+            written = 0
+            for byte in range(4):
+                written |= int(value[_CHECKSUM + byte]) << 8 * byte
+            found[row] = written == _checksum(value)
+    return found
+
+
+@kernel
+def _checksum(value: Buffer) -> int:
+    """A weighted sum, which vectorises: every profile that is read or written passes through it."""
+    total = _weighted_sum(value[:_CHECKSUM], 3) + _weighted_sum(value[_CHECKSUM + 4 :], 1001)
+    return (total + len(value)) & 0xFFFFFFFF
+
+
+@kernel
+def _weighted_sum(part: Buffer, first_weight: int) -> int:
+    total, weight = np.uint32(0), np.uint32(first_weight * 0x9E3779B1)
+    for index in range(len(part)):
+        total = np.uint32(total + np.uint32(weight * part[index]))
+        weight = np.uint32(weight + np.uint32(0x3C6EF362))  # even, so that each weight is odd
+    return int(total)
 
 
 @kernel

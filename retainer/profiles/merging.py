@@ -1,6 +1,7 @@
 """Merges events into profiles. The result does not depend on their order or on repeats."""
 
 from collections import Counter, defaultdict
+from copy import copy
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeVar
@@ -8,11 +9,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.alerts.consent import Consent
+from retainer.profiles.attributes import set_attributes
 from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
 from retainer.profiles.cells import ABSENT
-from retainer.profiles.changes import AttributeUpdate, Changes, Usage
-from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset, handset_identity
+from retainer.profiles.changes import Changes, ConsentUpdate, Usage
+from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
 from retainer.profiles.window import Outcome, merge_usage
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.events import FEEDS
@@ -25,6 +28,8 @@ _RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
 class Merged:
     changed: NDArray[np.bool_]  # by profile
     outcomes: list[tuple[int, Usage, NDArray[np.uint8]]] = field(default_factory=list)
+    new_consent: set[int] = field(default_factory=set)  # rows that opted out, or in again
+    ignored_denials: list[int] = field(default_factory=list)  # a row for each `false`
 
     def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
         """How many of these profiles got their first record of each day."""
@@ -60,9 +65,10 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
             merged.outcomes.append((feed, usage, outcomes))
 
     erased_through = profiles.fixed["erased_through"].tolist()
-    for update in changes.attributes:
+    _merge_consents(profiles, changes.consents, merged)
+    for update in sorted(changes.attributes, key=attrgetter("stamp")):
         row = update.row
-        if update.day > erased_through[row] and _set_attributes(profiles.details[row], update):
+        if update.day > erased_through[row] and set_attributes(profiles.details[row], update):
             merged.changed[row] = True
     sightings = defaultdict(list)
     for row, handset in changes.sightings:
@@ -74,34 +80,30 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
     return merged
 
 
-def _set_attributes(details: Details, update: AttributeUpdate) -> bool:
-    changed, (_, day, timestamp_ms, values) = False, update
-    for name, value in values.items():
-        offered, stored = (day, timestamp_ms, value), details.attributes.get(name)
-        if stored is None or _replaces(offered, stored):
-            details.attributes[name] = offered
-            changed = True
-    return changed
-
-
-def _replaces(offered: Dated, stored: Dated) -> bool:
-    if offered[:2] != stored[:2]:
-        return offered[:2] > stored[:2]
-    new, old = offered[2], stored[2]
-    if new is None or old is None:
-        return new is not None
-    # Another type means that the declaration has changed. Otherwise the values decide the tie,
-    # or the order of arrival would.
-    return type(new) is not type(old) or repr(new) > repr(old)
+def _merge_consents(profiles: Profiles, updates: list[ConsentUpdate], merged: Merged) -> None:
+    """No erasure refuses these, and no date."""
+    for row, _, statement, at_ms in updates:
+        details = profiles.details[row]
+        before = details.consent or Consent()
+        if statement == "denial":
+            merged.ignored_denials += [row] * before.is_opted_out
+        elif (after := before.after(statement, at_ms)) != before:
+            details.consent, merged.changed[row] = after, True
+            # Daily exports repeat an opt-out under a new date, which is no news.
+            is_repeat = before.is_opted_out and before.opted_in_ms == after.opted_in_ms
+            if after.has_ever_opted_out and not is_repeat:
+                merged.new_consent.add(row)
 
 
 def _add_sightings(details: Details, sightings: list[Handset]) -> bool:
     handsets: dict[tuple[str, str], Handset] = {}
-    for seen in details.handsets + sightings:
+    for seen in details.handsets + list(map(copy, sightings)):
         known = handsets.get(identity := handset_identity(seen.brand, seen.model))
         handsets[identity] = _combined(known, seen) if known else seen
     before = details.handsets
     details.handsets = sorted(handsets.values(), key=_RECENCY, reverse=True)[:MAX_HANDSETS]
+    if details.reissue:
+        details.keep_handsets_from(details.reissue[0])
     return details.handsets != before
 
 
@@ -122,7 +124,7 @@ def _greater(one: _T | None, other: _T | None) -> _T | None:
 
 
 def _erase(profiles: Profiles, row: int, day: int) -> bool:
-    """Forgets all that is dated `day` or earlier, and remembers to refuse it from now on."""
+    """Forgets all that is dated `day` or earlier, but an opt-out, and refuses it from now on."""
     old = profiles.fixed[row].copy()
     if day <= old["erased_through"]:
         return False
@@ -138,10 +140,12 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
 
     details = profiles.details[row]
     details.attributes = {name: at for name, at in details.attributes.items() if at[0] > day}
-    details.handsets = [handset for handset in details.handsets if handset.last_seen > day]
-    for handset in details.handsets:
-        handset.first_seen = max(handset.first_seen, day + 1)
+    details.keep_handsets_from(day + 1)
+    if details.reissue and details.reissue[0] <= day:
+        details.reissue = None
+    if details.consent and not details.consent.has_ever_opted_out:
+        details.consent = None
     details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
     details.corrections = [cell for cell in details.corrections if cell[1] > day]
-    details.summaries = b""
+    details.summaries, details.drawn_as = b"", None
     return True

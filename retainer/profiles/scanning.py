@@ -72,7 +72,8 @@ def find_attributes(
         _, count, at = _head(buffer, maps[row])
         for entry in range(count):
             _, size, name_at = _head(buffer, at)
-            _, day, at = _head(buffer, name_at + size + 1)
+            _, members, at = _head(buffer, name_at + size)
+            _, day, at = _head(buffer, at)
             newest[row] = max(newest[row], day)
             at = _head(buffer, at)[2]  # past the timestamp
             name = guesses[entry % 1024]
@@ -84,7 +85,7 @@ def find_attributes(
                     found[name, row], guesses[entry % 1024] = at, name
                     break
                 name = name + 1 if name + 1 < wanted else 0
-            at = _skip(buffer, at, 1)
+            at = _skip(buffer, at, members - 2)
     return found, newest
 
 

@@ -1,5 +1,6 @@
 """Subscriber attributes: how they are declared, and the ones declared by default."""
 
+import re
 from typing import Literal, TypeAlias
 
 from pydantic import model_validator
@@ -14,12 +15,19 @@ AttributeValue: TypeAlias = bool | int | float | str | None
 
 JOINED = "joined"
 LEFT = "left"
+OPTED_IN = "opted_in"
+# A model takes these only where the settings say so, and no alert gives one as a reason.
+PROTECTED = frozenset({"gender"})
+
+# A whole number that has been through a float. Python's and Polars' expressions both read this.
+DECIMAL_ZEROS = r"^([+-]?[0-9]+)(?:\.0+|,00?)$"
+_DECIMAL_ZEROS = re.compile(DECIMAL_ZEROS)
 
 
 class Attribute(Section):
     type: AttributeType
     unchanging: bool = False  # today's value was true in the past too, so training may use it
-    model_input: bool = True  # `text` never is
+    model_input: bool | None = None  # unless it is set: all but `text` and the PROTECTED
     min: float | None = None
     max: float | None = None
 
@@ -43,13 +51,19 @@ DEFAULT_ATTRIBUTES = {
     "monthly_revenue": Attribute(type="number", min=0),
     "plan_discount": Attribute(type="number", min=0),
     "opted_out": Attribute(type="flag", model_input=False),
+    OPTED_IN: Attribute(type="date", model_input=False),
     "account_id": Attribute(type="text"),
 }
 
 
+def category_text(text: str) -> str:
+    """`4.0` is the category `4`."""
+    return _DECIMAL_ZEROS.sub(r"\1", text)
+
+
 def category_key(text: str) -> str:
     """The form in which categories, brands and handset models are compared."""
-    return text.strip().casefold()
+    return category_text(text.strip()).casefold()
 
 
 def readable(value: AttributeValue) -> bool | float | str | None:

@@ -1,6 +1,7 @@
 """Calendar days as integers: days since 1970-01-01, as NumPy and Polars count them."""
 
-from datetime import date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
+from functools import lru_cache
 
 WINDOW_DAYS = 180
 HORIZON_DAYS = 30  # how far ahead both models look
@@ -29,3 +30,12 @@ def today(zone: tzinfo) -> int:
 
 def start_of(day: int, zone: tzinfo) -> datetime:
     return datetime.combine(to_date(day), time(), zone)
+
+
+@lru_cache(2**12)
+def start_ms(day: int, zone: tzinfo) -> int:
+    return int(start_of(day, zone).timestamp()) * 1000
+
+
+def clock_ms() -> int:
+    return int(datetime.now(UTC).timestamp() * 1000)

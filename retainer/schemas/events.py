@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from retainer.schemas.attributes import Attribute
+from retainer.schemas.attributes import OPTED_IN, Attribute
 
 Feed: TypeAlias = Literal["calls", "data"]
 Source: TypeAlias = Literal["calls", "data", "subscribers", "handsets"]
@@ -25,7 +25,12 @@ MAX_NUMBER = 1e15  # a petabyte a day; a profile's cells reach a little further
 MAX_MESSAGE_BYTES = 64 * 1024
 EARLIEST_DATE = datetime.date(1970, 1, 1)
 
+# What `retainer send` adds to messages, so that sending a file again changes nothing.
+FROM_FILE = "from_file"  # of usage
+FILE_ORIGIN = "_file"  # of subscribers, where no attribute can have this name
+
 SubscriberId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
+DateOrTime = Annotated[str, Meta(description="A date, or a date and time, in ISO 8601")]
 Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
@@ -49,13 +54,20 @@ class Erasure(msgspec.Struct):
     date: datetime.date
 
 
+class FileOrigin(msgspec.Struct, frozen=True, array_like=True):
+    """The file that a row of `subscribers` is from."""
+
+    digest: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+    usage_ends: Annotated[int, Meta(ge=0)] | None  # the day that its undated rows are given
+
+
 def event_type(
     source: Source, attributes: Mapping[str, Attribute], renamed: Mapping[str, str] | None = None
 ) -> type[Any]:
     """The message type of one input topic. `renamed` maps our field names to the operator's."""
     return msgspec.defstruct(
         source.capitalize(),
-        [("subscriber_id", SubscriberId), *_fields(source, attributes)],
+        [("subscriber_id", SubscriberId | int | float), *_fields(source, attributes)],
         rename=dict(renamed or {}),
         gc=False,
     )
@@ -71,21 +83,21 @@ def _fields(source: Source, attributes: Mapping[str, Attribute]) -> list[_Field]
     if source == "subscribers":
         # Left out keeps the stored value; null makes it unknown.
         declared: list[_Field] = [
-            (name, _value_type(attribute) | None | UnsetType, UNSET)
+            (name, _value_type(name, attribute) | None | UnsetType, UNSET)
             for name, attribute in attributes.items()
         ]
-        return [("date", datetime.date | None, None), *declared]
+        return [("date", DateOrTime | None, None), *declared]
     totals: list[_Field] = [(name, Amount | None, None) for name in USAGE_FIELDS[source]]
-    return [("date", datetime.date), *totals, ("correction", bool, False)]
+    return [("date", datetime.date), *totals, ("correction", bool, False), (FROM_FILE, bool, False)]
 
 
-def _value_type(attribute: Attribute) -> Any:
+def _value_type(name: str, attribute: Attribute) -> Any:
     low = -MAX_NUMBER if attribute.min is None else attribute.min
     high = MAX_NUMBER if attribute.max is None else attribute.max
     return {
         "number": Annotated[float, Meta(ge=low, le=high)],
         "category": Text | Annotated[int, Meta(ge=-(2**53), le=2**53)],  # as in "star_level": 3
-        "date": datetime.date,
+        "date": DateOrTime if name == OPTED_IN else datetime.date,
         "flag": bool,
         "text": Text,
     }[attribute.type]

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from retainer.schemas.events import SOURCES, Erasure, event_type
-from retainer.schemas.outputs import Alert, DeadLetter, Score
+from retainer.schemas.outputs import Alert, DeadLetter, OptOut, Score
 from retainer.schemas.servers import Topic
 from retainer.schemas.settings import Settings
 
@@ -23,4 +23,5 @@ def input_types(settings: Settings) -> dict[Topic, type[Any]]:
 def message_schemas(settings: Settings) -> dict[Topic, dict[str, Any]]:
     types = input_types(settings)
     types |= {"scores": Score, "alerts": Alert, "withheld": Alert, "dead-letters": DeadLetter}
+    types["opt-outs"] = OptOut
     return {name: {"$schema": _DIALECT, **msgspec.json.schema(of)} for name, of in types.items()}

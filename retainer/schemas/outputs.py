@@ -11,7 +11,9 @@ from retainer.schemas.contract import ModelName
 WithheldReason: TypeAlias = Literal[
     "opted_out", "too_little_history", "just_replaced", "contact_cap", "daily_budget", "holdout"
 ]
-DeadLetterKind: TypeAlias = Literal["malformed", "invalid", "bad_date", "tombstone", "oversized"]
+DeadLetterKind: TypeAlias = Literal[
+    "malformed", "invalid", "bad_date", "tombstone", "oversized", "bad_field", "no_known_field"
+]
 
 
 class ModelScore(Struct, gc=False):
@@ -51,6 +53,14 @@ class Alert(Struct, omit_defaults=True):
     expected_loss: float | None = None
     attributes: dict[str, Any] | None = None
     withheld: WithheldReason | None = None
+
+
+class OptOut(Struct):
+    """Someone's consent, each time that it changes. The latest of both times count."""
+
+    subscriber_id: str
+    opted_out_ms: int
+    opted_in_ms: int  # 0 if there has been no opt-in
 
 
 class DeadLetter(Struct):

@@ -6,11 +6,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from retainer.schemas.attributes import DEFAULT_ATTRIBUTES, JOINED, LEFT, Attribute
+from retainer.schemas.attributes import DEFAULT_ATTRIBUTES, JOINED, LEFT, OPTED_IN, Attribute
 from retainer.schemas.dashboard import DashboardSettings
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.events import field_names
 from retainer.schemas.files import FileSettings
+from retainer.schemas.ids import is_country
 from retainer.schemas.rules import DEFAULT_RULES, AlertPolicy, Rule, check_rules
 from retainer.schemas.section import Section
 from retainer.schemas.servers import KafkaSettings, RedisSettings, ServingSettings, Topic
@@ -22,6 +23,7 @@ RuleName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 class WorkerSettings(Section):
     grace_hours: float = Field(6, ge=0)  # after midnight, before yesterday may close
     close_every_s: float = Field(10, gt=0)  # how often a worker looks for days to close
+    overdue_after_s: float = Field(180, gt=0)  # waiting events or an open day are then a problem
     expire_after_days: int = Field(365, ge=WINDOW_DAYS)
     stop_timeout_s: float = Field(20, gt=0)
     http_host: str = "127.0.0.1"  # metrics and probes
@@ -30,6 +32,7 @@ class WorkerSettings(Section):
 
 class Settings(Section):
     time_zone: ZoneInfo = ZoneInfo("UTC")
+    country: str | None = None  # subscriber ids are phone numbers of this country
     kafka: KafkaSettings = KafkaSettings()
     redis: RedisSettings = RedisSettings()
     serving: ServingSettings = ServingSettings()
@@ -49,9 +52,17 @@ class Settings(Section):
                 raise ValueError(f"'{name}' must be letters, digits and _, starting with a letter")
             if name in ("subscriber_id", "date"):
                 raise ValueError(f"'{name}' is a field of every event, and cannot be an attribute")
-            if name in (JOINED, LEFT) and attribute.type != "date":
+            if name in (JOINED, LEFT, OPTED_IN) and attribute.type != "date":
                 raise ValueError(f"'{name}' must stay a date")
-        return DEFAULT_ATTRIBUTES | declared | {LEFT: DEFAULT_ATTRIBUTES[LEFT]}
+        fixed = {name: DEFAULT_ATTRIBUTES[name] for name in (LEFT, OPTED_IN)}
+        return DEFAULT_ATTRIBUTES | declared | fixed
+
+    @field_validator("country")
+    @classmethod
+    def _check_country(cls, code: str | None) -> str | None:
+        if code is not None and not is_country(code := code.strip().upper()):
+            raise ValueError('write it as two letters from ISO 3166, such as "GB" or "NG"')
+        return code
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.alerts import policy
+from retainer.alerts.cooldowns import is_cooling_down_from_other_rules, rules_fingerprint
 from retainer.alerts.quotas import Ledger, claim_for
 from retainer.alerts.state import RuleState
 from retainer.alerts.thresholds import Scores, fires, must_rearm, rearms
 from retainer.profiles.batch import Profiles
 from retainer.profiles.features import Features
 from retainer.profiles.traits import read_traits
-from retainer.schemas.attributes import readable
+from retainer.schemas.attributes import AttributeValue, readable
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
@@ -42,6 +43,7 @@ class Due:
     probability: float
     percentile: float
     withheld: WithheldReason | None
+    rules_fingerprint: int
 
 
 async def decide(
@@ -71,9 +73,11 @@ def find_due(
     versions: Versions,
     settings: Settings,
     today: int,
+    *,
+    rules_may_have_changed: bool = True,
 ) -> list[Due]:
     """Also re-arms the rules of those whose score has fallen far enough."""
-    current = scored & (features.known_through >= today - settings.alerts.stale_after_days)
+    current = scored & ~policy.is_stale(settings.alerts, features.known_through, today)
     due = []
     for name, rule in settings.rules.items():
         if not (served := versions.live.get(rule.model)):
@@ -82,18 +86,23 @@ def find_due(
         if must_rearm(rule):
             _rearm(profiles, name, current & rearms(rule, scores))
         history_days = features.history_days if served.description.reads_usage else None
+        fingerprint = rules_fingerprint(settings.rules, rule.model)
         for row in np.flatnonzero(current & features.active & fires(rule, scores)).tolist():
             details, as_of = profiles.details[row], int(features.as_of[row])
             state = details.alerts.get(name) or RuleState()
             if not state.is_due(rule, as_of):
                 continue
+            if rules_may_have_changed and is_cooling_down_from_other_rules(
+                rule, settings.rules, fingerprint, details.alerts, as_of
+            ):
+                continue
             days = None if history_days is None else int(history_days[row])
-            subject = subject_of(profiles, row, as_of, days)
+            subject = subject_of(profiles, row, settings.alerts, as_of, days)
             if policy.matches(rule, subject):
                 details.alerts[name] = state
                 score = float(scores.probability[row]), float(scores.percentile[row])
                 withheld = policy.obstacle(rule, settings.alerts, subject)
-                due.append(Due(row, name, rule, subject, state, *score, withheld))
+                due.append(Due(row, name, rule, subject, state, *score, withheld, fingerprint))
     return due
 
 
@@ -104,15 +113,23 @@ async def settle(due: list[Due], limits: AlertPolicy, ledger: Ledger, today: int
     for d, refusal in zip(unhindered, await ledger.claim(claims), strict=True):
         # The holdout is drawn last, so that it differs from those contacted in nothing else.
         d.withheld = refusal or ("holdout" if policy.in_holdout(limits, d.subject) else None)
-    return [d for d in due if d.state.record(d.rule, d.subject.as_of, d.withheld)]
+    return [
+        d for d in due if d.state.record(d.rule, d.subject.as_of, d.withheld, d.rules_fingerprint)
+    ]
 
 
 def subject_of(
-    profiles: Profiles, row: int, as_of: int, history_days: int | None = None
+    profiles: Profiles, row: int, limits: AlertPolicy, as_of: int, history_days: int | None = None
 ) -> policy.Subject:
-    details = profiles.details[row]
+    details, flag = profiles.details[row], limits.opt_out_attribute
+
+    def attribute(name: str) -> AttributeValue:
+        return details.opted_out(flag) if name == flag else details.attribute(name)
+
     replaced_on = max(details.replacement_days(), default=None)
-    return policy.Subject(profiles.ids[row], as_of, details.attribute, history_days, replaced_on)
+    return policy.Subject(
+        profiles.ids[row], as_of, attribute, history_days, replaced_on, details.drawn_as
+    )
 
 
 def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from retainer.profiles.details import Details
 from retainer.profiles.features import Features
+from retainer.schemas.attributes import PROTECTED
 from retainer.schemas.contract import Description, Tensors
 from retainer.schemas.events import FEEDS
 from retainer.scoring.phrases import Facts, Phrase, phrase
@@ -28,7 +29,8 @@ def reasons(
     """The groups of inputs that raised the score most, strongest first."""
     facts = Facts(description, features, row, details)
     by_group = zip(effects.tolist(), description.groups, strict=True)
-    ranked = sorted((entry for entry in by_group if entry[0] > 0), reverse=True)
+    raising = (entry for entry in by_group if entry[0] > 0 and entry[1] not in PROTECTED)
+    ranked = sorted(raising, reverse=True)
     raised_by = sum(effect for effect, _ in ranked)
     told: list[Phrase] = []
     for effect, group in ranked:

@@ -31,6 +31,7 @@ class Assessment:
     features: Features
     raised: list[Raised] = field(default_factory=list)
     shadow: dict[ModelName, Prediction] = field(default_factory=dict)
+    shadow_dropped: list[ModelName] = field(default_factory=list)  # the server gave no answer
 
 
 class Scorer:
@@ -61,10 +62,11 @@ class Scorer:
         )
         scored = np.logical_and.reduce([prediction.is_usable() for prediction in live.values()])
         record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
-        profiles.fixed["active"] = features.active
+        profiles.fixed["active"], profiles.fixed["table_only"] = features.active, not reads_usage
         profiles.fixed["basis"] = np.where(scored, versions.basis(calendar), 0)
 
-        assessment = Assessment(scored, features, shadow=shadow)
+        dropped = [model for model in versions.shadow if model not in shadow]
+        assessment = Assessment(scored, features, shadow=shadow, shadow_dropped=dropped)
         # Until a first day has closed, no silence is known, and usage looks unlike any in training.
         blind = reads_usage and last_closed(calendar) == NO_DAY
         if alerting and not blind:

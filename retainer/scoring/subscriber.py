@@ -12,8 +12,10 @@ from retainer.profiles.details import Handset
 from retainer.profiles.usage import daily_totals, window_ends
 from retainer.schemas.attributes import readable
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS, to_date
+from retainer.schemas.errors import RetainerError
 from retainer.schemas.events import FEEDS, USAGE_FIELDS, Feed
 from retainer.schemas.outputs import Score
+from retainer.schemas.rules import AlertPolicy
 from retainer.scoring.scores import score_messages
 
 
@@ -42,18 +44,29 @@ class SubscriberView(Struct):
     handsets: list[HandsetView]  # the current one first
     last_alerted: dict[str, datetime.date]  # by rule; the holdout group's alerts count
     usage: dict[Feed, Window]
+    opted_out: bool
 
 
-def view_subscriber(profile: Profiles, calendar: Calendar) -> SubscriberView | None:
+def view_subscriber(
+    profile: Profiles, calendar: Calendar, limits: AlertPolicy
+) -> SubscriberView | None:
     """Of the first profile in the batch. None if it is blank or erased."""
+    if profile.damaged()[0]:
+        raise RetainerError(
+            f"The profile of {profile.ids[0]!r} is damaged, and has been set aside. "
+            "Run `retainer repair DIR`."
+        )
     if not profile.holds_data()[0]:
         return None
-    details = profile.details[0]
+    details, flag = profile.details[0], limits.opt_out_attribute
+    attributes = {name: readable(details.attribute(name)) for name in details.attributes}
+    if (opted_out := details.opted_out(flag)) is not None:
+        attributes[flag] = readable(opted_out)
     totals, ends = daily_totals(profile, calendar)[0], window_ends(profile, calendar)[0]
     return SubscriberView(
         profile.ids[0],
         score_messages(profile)[0],
-        {name: readable(details.attribute(name)) for name in sorted(details.attributes)},
+        dict(sorted(attributes.items())),
         [_handset(handset) for handset in details.handsets],
         {rule: to_date(at.fired_on) for rule, at in details.alerts.items() if at.fired_on > NO_DAY},
         {
@@ -61,6 +74,7 @@ def view_subscriber(profile: Profiles, calendar: Calendar) -> SubscriberView | N
             for index, feed in enumerate(FEEDS)
             if ends[index] > NO_DAY
         },
+        opted_out is True,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.inputs import why_unfeedable
+from retainer.profiles.layout import FORMAT
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import (
     LIVE_LABEL,
@@ -27,7 +28,7 @@ class Versions:
     def basis(self, calendar: Calendar) -> int:
         """A fingerprint of all that a score depends on besides its profile. Never 0."""
         versions = sorted((model, served.identity) for model, served in self.live.items())
-        return zlib.crc32(repr((calendar, versions)).encode()) or 1
+        return zlib.crc32(repr((FORMAT, calendar, versions)).encode()) or 1
 
 
 async def resolve_versions(

@@ -11,17 +11,21 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.alerts.consent import Consent
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes
 from retainer.profiles.merging import Merged, merge
-from retainer.schemas.outputs import Alert, DeadLetter
+from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 from retainer.store.counts import counts_key, filled_field, utc_day
+from retainer.store.damaged import KEY as DAMAGED_KEY
 from retainer.store.fencing import run_fenced
 from retainer.store.outbox import Entry, Owed, new_entry
 from retainer.store.profiles import read_profiles
 from retainer.store.state import BehindError, EmptiedError, RestartedError, Spans, offset_field
+from retainer.store.suppressions import KEY as SUPPRESSIONS_KEY
+from retainer.store.suppressions import suppressions_to_write
 
 Rows = NDArray[np.bool_]
 
@@ -38,8 +42,10 @@ class Update:
     delete: Rows
     announce: Rows  # their scores, or tombstones, are owed to Kafka
     unscored: Rows
+    forgotten: Rows  # deleted since they have moved to another id, with their suppressions
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # of the fetch, and so raised once
     spans: Spans = field(default_factory=dict)
     servers: list[str] | None = None  # a worker's commit is for these Redis processes only
 
@@ -48,8 +54,7 @@ class Update:
         """Writes what the merge changed, as yet unscored, and nothing else."""
         profiles.fixed["changed_on"][merged.changed] = utc_day()
         profiles.fixed["basis"][merged.changed] = 0
-        delete, announce, unscored = np.zeros((3, len(profiles)), bool)
-        return cls(profiles, merged, merged.changed.copy(), delete, announce, unscored)
+        return cls(profiles, merged, merged.changed.copy(), *np.zeros((4, len(profiles)), bool))
 
 
 @dataclass
@@ -66,6 +71,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
     profiles.fixed["revision"][update.write] = np.frombuffer(revision, np.uint64)
     profiles.fixed["revision"][update.delete] = 0
     values = profiles.to_edits()
+    suppressions = _suppressions(update)
     for row in np.flatnonzero(update.delete):
         values[row] = b""
     buckets = redis.buckets_of(profiles.ids)
@@ -84,7 +90,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
                 update.servers[bucket] if update.servers else None,
                 _keys(redis, bucket, [profiles.ids[row] for row in written]),
                 [
-                    _plan(update, rows, entry, update.spans if complete else {}),
+                    _plan(update, rows, entry, complete, suppressions),
                     msgspec.msgpack.encode(entry.owed) if entry.owed else b"",
                     revision,
                     read_revisions[written].tobytes(),
@@ -129,6 +135,8 @@ def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
         "outbox",
         "unscored",
         "untouched",
+        SUPPRESSIONS_KEY,
+        DAMAGED_KEY,
     )
     return [*(redis.key(bucket, name) for name in names), *redis.profile_keys(bucket, ids)]
 
@@ -138,11 +146,34 @@ def _owed(update: Update, rows: Rows, with_letters: bool) -> Owed:
         [update.profiles.ids[row] for row in np.flatnonzero(rows & update.announce).tolist()],
         [alert for row, alert in update.alerts if rows[row]],
         update.dead_letters if with_letters else [],
+        [_opt_out(update.profiles, row) for row in sorted(update.merged.new_consent) if rows[row]],
     )
 
 
-def _plan(update: Update, rows: Rows, entry: Entry, spans: Spans) -> bytes:
+def _opt_out(profiles: Profiles, row: int) -> OptOut:
+    consent = profiles.details[row].consent or Consent()
+    return OptOut(profiles.ids[row], consent.opted_out_ms, consent.opted_in_ms)
+
+
+def _suppressions(update: Update) -> dict[int, str]:
+    """Of an expired profile, only an opt-out or an erasure stays."""
+    for row in np.flatnonzero(update.delete):
+        details = update.profiles.details[row]
+        details.alerts, details.drawn_as = {}, None
+    forgotten = dict.fromkeys(np.flatnonzero(update.forgotten).tolist(), "")
+    return suppressions_to_write(update.profiles) | forgotten
+
+
+def _plan(
+    update: Update, rows: Rows, entry: Entry, complete: bool, suppressions: dict[int, str]
+) -> bytes:
+    spans, written = update.spans if complete else {}, rows & update.write
+    filled = update.merged.filled(rows)
+    if update.forgotten.any():
+        filled.subtract(update.profiles.filled(rows & update.forgotten))
     counts = update.merged.tally(rows) if update.servers else Counter()
+    counts.update(update.counts if complete and entry.bucket == 0 else ())
+    counts.update("consent.ignored_false" for row in update.merged.ignored_denials if rows[row])
     counts.update(f"dead_letters.{letter.kind}" for letter in entry.owed.dead_letters)
     counts.update(f"{'withheld' if a.withheld else 'alerts'}.{a.rule}" for a in entry.owed.alerts)
     return msgspec.json.encode(
@@ -150,9 +181,14 @@ def _plan(update: Update, rows: Rows, entry: Entry, spans: Spans) -> bytes:
             "server": update.servers[entry.bucket] if update.servers else "",
             "now_ms": str(int(time.time() * 1000)),
             "spans": {offset_field(partition): span for partition, span in spans.items()},
-            "filled": {filled_field(*cell): n for cell, n in update.merged.filled(rows).items()},
+            "filled": {filled_field(*cell): n for cell, n in filled.items()},
             "counts": counts,
-            "unscored": np.flatnonzero(update.unscored[rows & update.write]).tolist(),
+            "unscored": np.flatnonzero(update.unscored[written]).tolist(),
+            "suppressions": [
+                (update.profiles.ids[row], text)
+                for row, text in suppressions.items()
+                if written[row]
+            ],
             "entry_name": entry.name,
         }
     )

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.schemas.outputs import Alert, DeadLetter
+from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 
 
@@ -17,9 +17,10 @@ class Owed(msgspec.Struct):
     scored_ids: list[str]
     alerts: list[Alert]
     dead_letters: list[DeadLetter]
+    opt_outs: list[OptOut] = []
 
     def __bool__(self) -> bool:
-        return bool(self.scored_ids or self.alerts or self.dead_letters)
+        return bool(self.scored_ids or self.alerts or self.dead_letters or self.opt_outs)
 
 
 @dataclass

@@ -5,14 +5,36 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
-from retainer.profiles.batch import Profiles
+from retainer.profiles.batch import DamagedError, Profiles
 from retainer.store.connection import Connection
+from retainer.store.damaged import set_aside
 from retainer.store.scan import PAGE, all_ids
+from retainer.store.suppressions import read_suppressions
 
 _PER_REPLY = 256  # a megabyte, which stays in the CPU's cache on its way through both processes
 
 
 async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
+    """One that is not stored is blank but for its suppression. A damaged one is set aside."""
+    while True:
+        stored = await _read_values(redis, ids)
+        absent = [name for name, value in zip(ids, stored, strict=True) if value is None]
+        suppressions, mistyped = await read_suppressions(redis, absent) if absent else ({}, [])
+        try:
+            profiles = Profiles.from_bytes(ids, stored)
+        except DamagedError as error:
+            await set_aside(redis, {ids[row]: stored[row] for row in error.rows})
+            continue
+        if mistyped:
+            await set_aside(redis, dict.fromkeys(mistyped))
+            continue
+        for row, name in enumerate(ids if suppressions else ()):
+            if name in suppressions:
+                suppressions[name].restore(profiles, row)
+        return profiles
+
+
+async def _read_values(redis: Connection, ids: list[str]) -> list[bytes | None]:
     stored: list[bytes | None] = [None] * len(ids)
     buckets = redis.buckets_of(ids)
 
@@ -25,7 +47,7 @@ async def read_profiles(redis: Connection, ids: list[str]) -> Profiles:
                 stored[row] = value
 
     await asyncio.gather(*map(read, np.unique(buckets).tolist()))
-    return Profiles.from_bytes(ids, stored)
+    return stored
 
 
 async def all_profiles(redis: Connection) -> AsyncIterator[Profiles]:

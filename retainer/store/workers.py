@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from retainer.schemas.events import Feed
 from retainer.store.connection import Connection
 
 _GONE_AFTER_S = 30
@@ -17,6 +18,9 @@ class WorkerReport(msgspec.Struct):
     events_per_s: float
     latency_ms: float | None  # from the oldest event of its last batch to delivery
     waiting_for: str | None
+    # Of the whole deployment, as this worker has seen it.
+    unapplied_since_s: float | None = None  # events have been in Kafka, and not in Redis
+    unclosed_since_s: dict[Feed, float] = {}  # a day has been due to close
 
 
 async def publish_report(redis: Connection, report: WorkerReport) -> None:

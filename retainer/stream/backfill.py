@@ -12,6 +12,8 @@ from retainer.schemas.settings import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.commit import merge_quietly
 from retainer.store.connection import Connection
+from retainer.store.migration import ensure_migrated
+from retainer.store.sent_files import as_first_sent
 from retainer.store.state import (
     mark_backfilled,
     mark_backfilling,
@@ -21,6 +23,7 @@ from retainer.store.state import (
 )
 from retainer.stream.erasure import read_erasures
 from retainer.stream.kafka import Cluster, input_topics
+from retainer.stream.opt_outs import restore_opt_outs
 from retainer.stream.recovery import lost_offsets
 
 # Redis does nothing else while one script writes these; it stays at some tens of milliseconds.
@@ -42,6 +45,11 @@ async def backfill(
     history.distrust_undated(erased)
     async with Connection(settings.redis) as redis:
         await refuse_eviction(redis)
+        await ensure_migrated(redis, settings)
+        if settings.kafka.servers:  # first, so that no export meanwhile offers them
+            async with Cluster(settings) as cluster:
+                await cluster.ensure_topics()
+                await restore_opt_outs(redis, cluster, settings)
         before = await read_state(redis)
         await mark_backfilling(redis, max(*complete, last_closed(before.calendar)), day)
         chunks, reading = history.chunks(_SUBSCRIBERS_PER_WRITE), asyncio.Lock()
@@ -58,6 +66,7 @@ async def backfill(
                     for row, name in enumerate(chunk.ids)
                     if name in erased
                 ]
+                changes = await as_first_sent(redis, changes, settings.time_zone)
                 await merge_quietly(redis, changes, before.calendar)
                 on_progress(len(changes.ids))
 

@@ -21,8 +21,11 @@ from retainer.scoring.scores import Prediction
 from retainer.store.commit import Update, commit
 from retainer.store.connection import Connection
 from retainer.store.counts import utc_day
+from retainer.store.migration import is_migrated
 from retainer.store.profiles import read_profiles
+from retainer.store.sent_files import as_first_sent
 from retainer.store.state import RestartedError, Spans, State, read_state
+from retainer.stream.kafka import INPUTS
 from retainer.stream.metrics import Metrics
 from retainer.stream.publishing import Publisher
 
@@ -64,6 +67,9 @@ class BatchRunner:
         Its first parts may run beside the last ones of an `earlier` fetch.
         """
         servers: list[str] = []
+        work = replace(
+            work, changes=await as_first_sent(self.redis, work.changes, self.settings.time_zone)
+        )
         in_parts = len(work.changes.ids) > PART_SUBSCRIBERS
         if earlier and not (in_parts and _may_overlap(earlier.work, work)):
             await asyncio.wait([earlier.task])
@@ -106,11 +112,11 @@ class BatchRunner:
                 profiles, state = await self._read(changes.ids)
                 state.check(work.spans)
                 servers[:] = servers or state.servers
-                if servers != state.servers:
+                if servers != state.servers or not is_migrated(state, self.settings):
                     raise RestartedError
             with timed("merge"):
                 update = Update.of(profiles, merge(profiles, changes, state.calendar))
-                _attach_progress(update, work, state)
+                _attach_progress(update, work, state, self.settings)
             with timed("score"):
                 shadow = await self._score(update, state, work.sweeping)
             with timed("commit"):
@@ -138,10 +144,11 @@ class BatchRunner:
     ) -> dict[ModelName, Prediction]:
         """Scores the profiles whose score is out of date. Returns the shadow models' answers."""
         profiles, calendar = update.profiles, state.calendar
-        present = profiles.holds_data()
+        damaged = profiles.damaged()
+        present = profiles.holds_data() & ~damaged
         if sweeping:
             update.delete = present & self._long_gone(update, calendar)
-        gone = update.delete | (update.write & ~present)
+        gone = update.delete | damaged | (update.write & ~present)
         profiles.forget_scores(gone)
         update.write |= gone
         update.announce |= gone
@@ -156,6 +163,7 @@ class BatchRunner:
         if chosen is not profiles:
             profiles.fixed[stale] = chosen.fixed
 
+        self.metrics.count_dropped_shadows(assessment.shadow_dropped, len(chosen))
         rows = np.flatnonzero(stale)
         update.write |= stale
         update.announce[rows] = assessment.scored
@@ -170,14 +178,19 @@ class BatchRunner:
 
 
 def _may_overlap(earlier: Work, later: Work) -> bool:
-    """Merging ignores order, except that of a correction and the totals around it."""
+    """Merging ignores order, except that of a correction and the totals around it.
+
+    And no event may raise an alert before the opt-outs that were fetched ahead of it are in.
+    """
+    if earlier.changes.consents:
+        return False
     ends = {partition: end for partition, (_, end) in earlier.spans.items()}
     starts = {partition: start for partition, (start, _) in later.spans.items()}
     usages = (*earlier.changes.usage, *later.changes.usage)
     return ends == starts and not any(usage.correction.any() for usage in usages)
 
 
-def _attach_progress(update: Update, work: Work, state: State) -> None:
+def _attach_progress(update: Update, work: Work, state: State, settings: Settings) -> None:
     """The offsets and dead letters that Redis has not got yet."""
     update.servers = state.servers
     update.spans = {p: span for p, span in work.spans.items() if span[1] > (state.offset(p) or 0)}
@@ -186,3 +199,8 @@ def _attach_progress(update: Update, work: Work, state: State) -> None:
         for letter in work.dead_letters
         if letter.offset >= (state.buckets[0].offset((letter.topic, letter.partition)) or 0)
     ]
+    sources = {settings.kafka.topic(source): source for source in INPUTS}
+    for partition, (_, end) in update.spans.items():
+        if count := max(end - (state.buckets[0].offset(partition) or 0), 0):
+            update.counts[f"messages.{sources[partition[0]]}"] += count
+    update.counts.update(f"refused.{sources[letter.topic]}" for letter in update.dead_letters)

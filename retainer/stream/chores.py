@@ -9,6 +9,7 @@ import structlog
 from retainer.profiles.changes import Changes
 from retainer.schemas.errors import UnavailableError
 from retainer.store import sweep
+from retainer.store.damaged import damaged_ids
 from retainer.store.profiles import unscored_ids
 from retainer.store.state import State
 from retainer.stream.batch import BatchRunner, Work
@@ -25,10 +26,12 @@ class Chores:
         self._runner = runner
         self._worker_name = worker_name
         closer = DayCloser(runner.redis, cluster, runner.settings)
+        self.delays = closer.delays
         self._periods: dict[Callable[[], Awaitable[None]], float] = {
             self.refresh_versions: 1,
             self._drain_abandoned: 2,
             self._retry_unscored: 2,
+            self._count_damaged: 5,
             closer.look: runner.settings.worker.close_every_s,
         }
         self._due_at = dict.fromkeys(self._periods, 0.0)
@@ -84,3 +87,6 @@ class Chores:
     async def _retry_unscored(self) -> None:
         if ids := await unscored_ids(self._runner.redis):
             await self._runner.run(Work(Changes(ids)))
+
+    async def _count_damaged(self) -> None:
+        self._runner.metrics.damaged.set(len(await damaged_ids(self._runner.redis)))

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from retainer.profiles.calendar import FilledCounts, newest_days
 from retainer.schemas.days import NO_DAY, day_at
+from retainer.schemas.events import FEEDS
 from retainer.schemas.settings import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
 from retainer.store.counts import read_filled
 from retainer.store.state import Partition, read_state
+from retainer.stream.delays import Delays
 from retainer.stream.kafka import Cluster, input_topics
 
 # A day whose records grew by more than this between two looks is still arriving.
@@ -36,22 +38,30 @@ class DayCloser:
         self._cluster = cluster
         self._settings = settings
         self._earlier: _Look | None = None
+        self.delays = Delays()
 
     async def look(self) -> None:
         due = due_day(self._settings, time.time())
         partitions = await self._cluster.partitions(input_topics(self._settings.kafka))
-        ends = {p: extent.end for p, extent in (await self._cluster.extents(partitions)).items()}
+        extents = await self._cluster.extents(partitions)
+        # What an open transaction holds back is part of the day too.
+        ends = {p: extent.high_watermark for p, extent in extents.items()}
         state = await read_state(self._redis)
         now = _Look(due, ends, await read_filled(self._redis))
+        offsets = {p: state.offset(p) or extent.first for p, extent in extents.items()}
+        self.delays.note_ends(time.time(), ends, offsets)
 
         close_through = [NO_DAY, NO_DAY]
         earlier, self._earlier = self._earlier, now
-        if earlier and all((state.offset(p) or 0) >= end for p, end in earlier.ends.items()):
+        if earlier and all(offsets.get(p, end) >= end for p, end in earlier.ends.items()):
             for feed, newest in enumerate(newest_days(earlier.filled)):
                 day = min(earlier.due_day, newest)
                 if _has_settled(earlier.filled, now.filled, feed, day):
                     close_through[feed] = day
-        await update_calendar(self._redis, close_through)
+        calendar = await update_calendar(self._redis, close_through)
+        feeds = zip(FEEDS, calendar, newest_days(now.filled), strict=True)
+        unclosed = [name for name, feed, newest in feeds if feed.closed < min(due, newest)]
+        self.delays.note_unclosed(time.time(), unclosed)
 
 
 def _has_settled(earlier: FilledCounts, now: FilledCounts, feed: int, day: int) -> bool:

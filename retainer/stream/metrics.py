@@ -3,16 +3,19 @@
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from retainer.profiles.calendar import Calendar
-from retainer.schemas.contract import MODELS
+from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.events import FEEDS
+from retainer.schemas.outputs import DeadLetterKind
 from retainer.scoring.versions import Versions
 from retainer.store.commit import Committed, Update
 from retainer.store.state import Partition
+from retainer.stream.delays import Delays
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
@@ -38,7 +41,7 @@ class Metrics:
         self.rewinds = counter("rewinds", "Times that Redis was behind, and Kafka was read again")
         self.swept = counter("swept", "Profiles that the sweep looked at")
         self._usage = counter("usage_events", "What became of usage events", "feed", "outcome")
-        self._dead_letters = counter("dead_letters", "Messages refused", "reason")
+        self._dead_letters = counter("dead_letters", "Messages refused", "topic", "reason")
         self._alerts = counter("alerts", "Alerts delivered", "rule")
         self._withheld = counter("withheld", "Alerts withheld", "rule", "reason")
         self._scores = counter("scores", "Scores delivered")
@@ -50,7 +53,18 @@ class Metrics:
         self._closed = gauge("closed_day_timestamp_seconds", "The last closed day, UTC", "feed")
         self._late = gauge("feed_late_days", "Days that should have closed and have not", "feed")
         self._unhealthy = gauge("feed_unhealthy_days", "Of the last 7 closed days", "feed")
+        self._waited = gauge("event_wait_seconds", "How long the oldest unapplied event has waited")
+        self._unclosed = gauge("day_close_wait_seconds", "How long a day has been due", "feed")
+        self.damaged = gauge("damaged_profiles", "Profiles that are set aside until a repair")
+        self._shadows = counter("shadow_dropped", "Shadow scores that got no answer", "model")
         self._versions = gauge("model_version", "The live version; 0 if there is none", "model")
+
+    def expect_topics(self, topics: list[str]) -> None:
+        """Prometheus sees no rise in a counter that first appears above zero."""
+        for topic in topics:
+            self.events.labels(topic)
+            for kind in get_args(DeadLetterKind):
+                self._dead_letters.labels(topic, kind)
 
     def timed(self, step: str) -> AbstractContextManager[object]:
         return self._steps.labels(step).time()
@@ -63,7 +77,7 @@ class Metrics:
         for entry in committed.entries:
             self._scores.inc(len(entry.owed.scored_ids))
             for letter in entry.owed.dead_letters:
-                self._dead_letters.labels(letter.kind).inc()
+                self._dead_letters.labels(letter.topic, letter.kind).inc()
             for alert in entry.owed.alerts:
                 if alert.withheld:
                     self._withheld.labels(alert.rule, alert.withheld).inc()
@@ -71,6 +85,15 @@ class Metrics:
                 self._alerts.labels(alert.rule).inc()
                 if oldest_event_ms is not None:
                     self._latency.observe(max(time.time() - oldest_event_ms / 1000, 0))
+
+    def count_dropped_shadows(self, models: list[ModelName], scores: int) -> None:
+        for model in models:
+            self._shadows.labels(model).inc(scores)
+
+    def show_delays(self, delays: Delays, now_s: float) -> None:
+        self._waited.set(now_s - (delays.unapplied_since_s or now_s))
+        for feed in FEEDS:
+            self._unclosed.labels(feed).set(now_s - delays.unclosed_since_s.get(feed, now_s))
 
     def show_lag(self, lag: Mapping[Partition, int]) -> None:
         self._lag.clear()  # partitions move between workers

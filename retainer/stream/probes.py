@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from retainer.schemas.errors import RetainerError
 
+STARTING = "start-up"
 STALL_S = 120  # well above the longest time-out of a call to any server
 
 
@@ -17,7 +18,7 @@ class Health:
     """Alive means that the loop turns, if only to ask a server again: a restart would not help."""
 
     turned_at: float = field(default_factory=time.monotonic)
-    waiting_for: str | None = "start-up"
+    waiting_for: str | None = STARTING
 
     def turn(self, waiting_for: str | None = None) -> None:
         self.turned_at, self.waiting_for = time.monotonic(), waiting_for

@@ -56,7 +56,13 @@ class Publisher:
 
     async def drain_abandoned(self, older_than_s: float) -> None:
         for entry in await abandoned_entries(self._redis, older_than_s):
-            await self.drain([entry], await read_profiles(self._redis, entry.owed.scored_ids))
+            profiles = await read_profiles(self._redis, entry.owed.scored_ids)
+            rows = {subscriber_id: row for row, subscriber_id in enumerate(profiles.ids)}
+            flag = self._settings.alerts.opt_out_attribute
+            for alert in entry.owed.alerts:  # an opt-out may have come while it waited
+                if profiles.details[rows[alert.subscriber_id]].opted_out(flag) is True:
+                    alert.withheld = "opted_out"
+            await self.drain([entry], profiles)
 
     def _add_messages(
         self, by_topic: defaultdict[str, list[Message]], entry: Entry, scores: list[Score | None]
@@ -65,6 +71,10 @@ class Publisher:
         for alert in entry.owed.alerts:
             by_topic[self._topic_of(alert)].append((alert.subscriber_id.encode(), _encode(alert)))
         by_topic[kafka.topic("scores")] += _keyed(entry.owed.scored_ids, scores)
+        for opt_out in entry.owed.opt_outs:
+            # A key of its own: two workers may publish out of order, and compaction keeps the last.
+            key = "|".join(map(str, msgspec.structs.astuple(opt_out)))
+            by_topic[kafka.topic("opt-outs")].append((key.encode(), _encode(opt_out)))
         topic = kafka.topic("dead-letters")
         room = max(self._producer.limit_bytes(topic) - _ENVELOPE_BYTES, 0) * 3 // 4  # for base64
         for letter in entry.owed.dead_letters:

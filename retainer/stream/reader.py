@@ -25,6 +25,7 @@ _FIRST_RECORDS = 256  # from whichever partitions have any
 _OPENING_RECORDS = 3072
 _TOP_UP_MS = 3
 _REFILL_MS = 30
+_URGENT_MS = 200
 _ASK_EVERY_S = 5  # the answer may queue behind a wait on idle partitions
 _COMMIT_EVERY_S = 1
 
@@ -36,6 +37,7 @@ class Fetch:
     records: list[list[Any]] = field(default_factory=list)  # each list is from one partition
     spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
     lag: dict[Partition, int] = field(default_factory=dict)
+    blocked: dict[Partition, int] = field(default_factory=dict)  # behind an open transaction
     backlog: bool = False  # so much is waiting that the next fetch may start before this is applied
 
 
@@ -48,6 +50,8 @@ class Reader:
         self._backlogged = False
         self._ends: dict[Any, int] = {}
         self._asked_at = 0.0
+        self._urgent_topics = {settings.topic("subscribers"), settings.topic("erasures")}
+        self._urgent_ends: dict[Any, int] | None = None  # as they were at the last seek
         self._last_starts: dict[Any, int] = {}
         self._committed_at = 0.0
         self._committing: asyncio.Task[None] | None = None
@@ -70,7 +74,7 @@ class Reader:
         return self._assignment(), [tuple(tp) for tp in self.consumer.assignment()]
 
     async def seek(self, assignment: Any, offsets: dict[Partition, int]) -> None:
-        self._sought, self._backlogged = assignment, False
+        self._sought, self._backlogged, self._urgent_ends = assignment, False, None
         for partition, offset in offsets.items() if self._is_positioned() else ():
             self.consumer.seek(TopicPartition(*partition), offset)
 
@@ -93,7 +97,7 @@ class Reader:
         spans = {(tp.topic, tp.partition): (starts[tp], ends[tp]) for tp in ends}
         lag = {(tp.topic, tp.partition): lag for tp, lag in self._lags().items()}
         self._backlogged, self._last_starts = sum(lag.values()) >= _BACKLOG_RECORDS, starts
-        return Fetch(fetched, spans, lag, self._backlogged)
+        return Fetch(fetched, spans, lag, self._blocked(), self._backlogged)
 
     async def _records(self, timeout_s: float) -> list[list[Any]]:
         """All that has arrived, up to a limit, so batches grow with the backlog."""
@@ -107,18 +111,36 @@ class Reader:
         # During a rebalance, getmany waits without end; the worker has chores to get back to.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s + 1):
+                # No usage is read while an opt-out or an erasure is known to be waiting.
+                if urgent := await self._urgent():
+                    await take(_MAX_RECORDS, _URGENT_MS, *urgent)
+                    return fetched
                 # What is buffered was fetched before the last batch began, and taking it asks
                 # Kafka for what has come since. That is worth a moment's wait.
                 taken = await take(_FIRST_RECORDS, 0)
                 taken += await take(_FIRST_RECORDS, _TOP_UP_MS if taken else timeout_s * 1000)
                 await self._learn_ends()
+                if urgent := await self._urgent():
+                    taken += await take(_MAX_RECORDS, _REFILL_MS, *urgent)
+                    if await self._urgent():
+                        return fetched
                 most = _MAX_RECORDS if self._backlogged else _OPENING_RECORDS
-                for partition, share in shares(self._lags(), most - taken).items():
+                for partition, share in shares(self._lags(), max(most - taken, 0)).items():
                     lacking = share - await take(share, 0, partition)
                     # With a backlog there is time for an empty buffer to refill.
                     if lacking and self._backlogged and self._lags().get(partition):
                         await take(lacking, _REFILL_MS, partition)
         return fetched
+
+    async def _urgent(self) -> list[Any]:
+        """The partitions of `subscribers` and `erasures` that have records waiting."""
+        if not self._is_positioned():
+            return []
+        own = [tp for tp in self._sought.tps if tp.topic in self._urgent_topics]
+        if self._urgent_ends is None:
+            self._urgent_ends = await self.consumer.end_offsets(own) if own else {}
+        lags = self._lags()
+        return [tp for tp in own if lags.get(tp)]
 
     async def _learn_ends(self) -> None:
         """aiokafka learns a partition's end only when it refills its buffer, so a backlog asks."""
@@ -131,10 +153,17 @@ class Reader:
     def _lags(self) -> dict[Any, int]:
         if not self._is_positioned():
             return {}
-        seen = self.consumer.last_stable_offset
+        seen, asked = self.consumer.last_stable_offset, (self._urgent_ends or {}) | self._ends
         return {
-            tp: max(max(seen(tp) or 0, self._ends.get(tp, 0)) - position, 0)
+            tp: max(max(seen(tp) or 0, asked.get(tp, 0)) - position, 0)
             for tp, position in self._positions().items()
+        }
+
+    def _blocked(self) -> dict[Partition, int]:
+        highest, stable = self.consumer.highwater, self.consumer.last_stable_offset
+        return {
+            (tp.topic, tp.partition): (highest(tp) or 0) - (stable(tp) or 0)
+            for tp in self._sought.tps
         }
 
     def _assignment(self) -> Any:

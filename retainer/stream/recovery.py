@@ -1,20 +1,22 @@
 """Makes Redis and Kafka agree: at a start, and after Redis has restarted or failed over."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 import msgspec
 
-from retainer.alerts import policy
 from retainer.alerts.quotas import claim_for
 from retainer.alerts.state import RuleState
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.schemas.days import to_day, today
 from retainer.schemas.errors import NeedsBackfillError
+from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import Alert
+from retainer.schemas.rules import Rule
 from retainer.schemas.settings import Settings
+from retainer.scoring.deciding import subject_of
 from retainer.store import state as stored
 from retainer.store.commit import Update, merge_quietly
 from retainer.store.connection import Connection
@@ -22,6 +24,7 @@ from retainer.store.ledger import RedisLedger
 from retainer.store.state import EmptiedError, Partition, State, read_state
 from retainer.stream.erasure import apply_erasures, read_erasures
 from retainer.stream.kafka import Cluster, Extent
+from retainer.stream.opt_outs import restore_opt_outs
 
 _CLOCK_MARGIN_MS = 600_000  # workers' clocks may differ by this much
 
@@ -62,38 +65,51 @@ async def starting_offsets(
 
 
 async def recover(redis: Connection, cluster: Cluster, settings: Settings) -> None:
-    """Tells Redis again of erasures and of alerts sent, in case it came back older."""
+    """Tells Redis again of erasures, opt-outs and alerts sent, in case it came back older."""
     state = await read_state(redis)
     await stored.refuse_eviction(redis)
     await apply_erasures(redis, await read_erasures(cluster, settings))
+    await restore_opt_outs(redis, cluster, settings)
     restarted = [bucket for bucket in state.buckets if bucket.restarted]
     known_ms = min((int(b.fields.get("alerts_known_ms", 0)) for b in restarted), default=None)
     if known_ms is not None:
-        topics = [*settings.alert_topics, settings.kafka.topic("withheld")]
-        async for records in cluster.read_all(topics, known_ms - _CLOCK_MARGIN_MS):
-            alerts = []
-            for record in records:
-                with suppress(ValueError, TypeError):  # a rule's topic may carry others' messages
-                    alerts.append(msgspec.json.decode(record.value, type=Alert))
-            await remember_alerts(redis, settings, alerts)
+        await remember_sent_alerts(redis, cluster, settings, known_ms - _CLOCK_MARGIN_MS)
     await stored.mark_recovered(redis, state)
+
+
+async def remember_sent_alerts(
+    redis: Connection,
+    cluster: Cluster,
+    settings: Settings,
+    since_ms: int,
+    only: Container[str] | None = None,
+) -> None:
+    topics = [*settings.alert_topics, settings.kafka.topic("withheld")]
+    async for records in cluster.read_all(topics, since_ms):
+        alerts = []
+        for record in records:
+            with suppress(ValueError, TypeError):  # a rule's topic may carry others' messages
+                alert = msgspec.json.decode(record.value, type=Alert)
+                alert.subscriber_id = stored_id(alert.subscriber_id, settings.country)
+                alerts += [alert] * (only is None or alert.subscriber_id in only)
+        await remember_alerts(redis, settings, alerts)
 
 
 async def remember_alerts(redis: Connection, settings: Settings, alerts: list[Alert]) -> None:
     """Starts the cooldowns, and takes the places in caps and budgets, that Redis has no note of."""
     contacts: defaultdict[str, list[Alert]] = defaultdict(list)
     for alert in sorted(alerts, key=lambda alert: alert.as_of):
-        if alert.withheld in (None, "holdout") and alert.rule in settings.rules:
+        if alert.withheld in (None, "holdout"):
             contacts[alert.subscriber_id].append(alert)
 
     async def note(update: Update) -> None:
         profiles, claims = update.profiles, []
         for row, (name, details) in enumerate(zip(profiles.ids, profiles.details, strict=True)):
             for alert in contacts[name]:
-                rule, day = settings.rules[alert.rule], to_day(alert.as_of)
+                rule, day = _rule_of(alert, settings), to_day(alert.as_of)
                 state = details.alerts.get(alert.rule) or RuleState()
                 if day > max(state.fired_on, profiles.fixed["erased_through"][row]):
-                    subject = policy.Subject(name, day, details.attribute, None, None)
+                    subject = subject_of(profiles, row, settings.alerts, day)
                     raised_on = to_day(alert.raised_at.date())
                     claims.append(
                         claim_for(alert.rule, rule, settings.alerts, subject, state, raised_on)
@@ -103,6 +119,14 @@ async def remember_alerts(redis: Connection, settings: Settings, alerts: list[Al
         await RedisLedger(redis).claim(claims)
 
     await merge_quietly(redis, Changes(list(contacts)), EMPTY_CALENDAR, note)
+
+
+def _rule_of(alert: Alert, settings: Settings) -> Rule:
+    """One that has been renamed or removed since has still contacted someone."""
+    rule = settings.rules.get(alert.rule)
+    if rule and rule.model == alert.model:
+        return rule
+    return Rule(model=alert.model, top_percent=100, cooldown_days=1)
 
 
 def lost_offsets(state: State, extents: dict[Partition, Extent]) -> dict[Partition, int]:

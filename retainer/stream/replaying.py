@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from retainer.schemas.days import today
+from retainer.alerts.consent import IN_THE_FUTURE
+from retainer.schemas.days import clock_ms
 from retainer.schemas.outputs import DeadLetter
 from retainer.schemas.settings import Settings
 from retainer.stream.decoding import Decoder
@@ -50,6 +51,8 @@ async def replay_dead_letters(cluster: Cluster, producer: Producer, settings: Se
 def _why_still_bad(letter: DeadLetter, decoder: Decoder, settings: Settings) -> str | None:
     if letter.truncated or letter.topic not in input_topics(settings.kafka):
         return letter.reason
+    if IN_THE_FUTURE in letter.reason:  # once its time has passed, it could lift a later opt-out
+        return letter.reason
     record: Any = SimpleNamespace(**msgspec.structs.asdict(letter), timestamp=letter.timestamp_ms)
-    again = decoder.decode([[record]], today(settings.time_zone)).dead_letters
+    again = decoder.decode([[record]], clock_ms()).dead_letters
     return again[0].reason if again else None

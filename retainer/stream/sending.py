@@ -8,9 +8,10 @@ import msgspec
 import polars as pl
 
 from retainer.history.folder import History
+from retainer.history.subscriber_rows import USAGE_ENDS, as_messages
 from retainer.profiles.calendar import newest_days
 from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.events import FEEDS, Feed, Source
+from retainer.schemas.events import FEEDS, FROM_FILE, Feed, Source
 from retainer.schemas.settings import Settings
 from retainer.stream.producer import Message, Producer
 
@@ -38,13 +39,14 @@ async def send(
 
 def to_messages(frame: pl.DataFrame, source: Source, settings: Settings) -> list[Message]:
     keys = frame["subscriber_id"].cast(pl.Binary).to_list()
-    frame = frame.rename(settings.kafka.fields.get(source, {}), strict=False)
-    if source == "subscribers":  # an empty cell sets nothing, and null would make it unknown
-        rows = (
-            {k: v for k, v in row.items() if v is not None} for row in frame.iter_rows(named=True)
-        )
+    renamed = settings.kafka.fields.get(source, {})
+    if source == "subscribers":
+        rows = ({renamed.get(n, n): cell for n, cell in row.items()} for row in as_messages(frame))
         return list(zip(keys, map(msgspec.json.encode, rows), strict=True))
-    return list(zip(keys, frame.write_ndjson().encode().splitlines(), strict=True))
+    if source in FEEDS:
+        frame = frame.with_columns(pl.lit(True).alias(FROM_FILE))
+    lines = frame.rename(renamed, strict=False).write_ndjson().encode().splitlines()
+    return list(zip(keys, lines, strict=True))
 
 
 def in_order(
@@ -53,13 +55,11 @@ def in_order(
     """Who they are first, then both feeds side by side, oldest day first, as life sends them."""
 
     def frames(source: Source, start: int | None) -> Iterator[tuple[Source, pl.DataFrame]]:
-        return ((source, rows) for rows in history.messages(source, start, last_day) if len(rows))
+        found = history.messages(source, start, last_day, stamped=True)
+        return ((source, rows) for rows in found if len(rows))
 
-    # Undated rows are as old as the usage beside them, as in a backfill. Otherwise, sending an
-    # old folder again would undo newer values, and erasures.
-    undated = pl.lit(history.last_day, pl.Int32).cast(pl.Date)
     for source, rows in frames("subscribers", first_day):
-        yield source, rows.with_columns(pl.col("date").fill_null(undated))
+        yield source, rows.with_columns(pl.lit(history.last_day, pl.Int32).alias(USAGE_ENDS))
     yield from frames("handsets", first_day)
     feeds = (frames(feed, first_day or start) for feed, start in window_starts(history).items())
     yield from heapq.merge(*feeds, key=lambda batch: batch[1]["date"][0])

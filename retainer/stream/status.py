@@ -3,8 +3,7 @@
 import asyncio
 import datetime
 import time
-from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
 from msgspec import Struct
@@ -14,24 +13,27 @@ from retainer.schemas.contract import ModelName
 from retainer.schemas.days import NO_DAY, to_date
 from retainer.schemas.errors import NeedsBackfillError, RetainerError
 from retainer.schemas.events import FEEDS, Feed
+from retainer.schemas.ids import several_spellings
 from retainer.schemas.settings import Settings
 from retainer.scoring.versions import Versions, resolve_versions
 from retainer.serving.client import ServingClient
 from retainer.store.connection import Connection, public_address
 from retainer.store.counts import read_filled, recent_counts, total_counts
+from retainer.store.damaged import damaged_ids
+from retainer.store.migration import OtherSpellingsError, check_readable
 from retainer.store.outbox import outbox_size
 from retainer.store.profiles import unscored_count
+from retainer.store.spellings import find_two_spellings
 from retainer.store.state import EmptiedError, State, read_state
 from retainer.store.sweep import unswept_buckets
 from retainer.store.workers import WorkerReport, read_reports
+from retainer.stream import problems
 from retainer.stream.closing import due_day
 from retainer.stream.kafka import Cluster, input_topics
 from retainer.stream.recovery import LostEventsError, lost_offsets
 
 _T = TypeVar("_T")
 _PATIENCE_S = 8
-# Replays and shuffles cause some lower totals. Single calls sent as totals cause far more.
-_LOWER_SHARE, _LOWER_COUNT = 0.1, 50
 
 
 class FeedStatus(Struct):
@@ -54,6 +56,7 @@ class Status(Struct):
     sweeping: bool = False
     undelivered: int = 0  # outbox entries
     unscored: int = 0
+    damaged: int = 0  # profiles that are set aside
     models: dict[ModelName, int] = {}
     shadow_models: dict[ModelName, int] = {}
     simulated: bool = False  # a live model was trained on simulated subscribers
@@ -74,6 +77,7 @@ async def read_status(settings: Settings) -> Status:
     versions = await _noting(status, "The model server", _add_models(status, settings))
     state = await _noting(status, "Redis", _add_redis(status, settings))
     await _noting(status, "Kafka", _add_kafka(status, settings, state))
+    _add_unclosed_days(status, settings)
     if state and versions and versions.live:
         status.sweeping = bool(unswept_buckets(state, versions.basis(state.calendar)))
     status.healthy = not status.problems
@@ -112,6 +116,12 @@ async def _add_redis(status: Status, settings: Settings) -> State:
         status.counts = dict(sorted((await total_counts(redis)).items()))
         status.workers = await read_reports(redis)
         status.undelivered, status.unscored = await outbox_size(redis), await unscored_count(redis)
+        damaged = await damaged_ids(redis)
+        spellings = None if settings.country else await find_two_spellings(redis)
+        try:
+            await check_readable(redis, settings)
+        except OtherSpellingsError as error:
+            status.problems.append(str(error))
 
     due = due_day(settings, time.time())
     for name, feed, newest_day in zip(FEEDS, state.calendar, newest, strict=True):
@@ -126,7 +136,11 @@ async def _add_redis(status: Status, settings: Settings) -> State:
                 f"The {name} feed has too few records for {days}. Until they arrive, no record "
                 "there counts as unknown, not as silence."
             )
-        status.problems += _lower_totals(name, recent)
+        status.problems += problems.lower_totals(name, recent)
+    status.damaged = len(damaged)
+    status.problems += [*problems.refused_messages(recent), *problems.damaged_profiles(damaged)]
+    if spellings:
+        status.problems.append(f"The ids {several_spellings(*spellings)}")
     if status.unscored:
         status.problems.append(f"A model gives no probability for {status.unscored:,} subscribers.")
     if not status.workers:
@@ -140,24 +154,35 @@ async def _add_redis(status: Status, settings: Settings) -> State:
 async def _add_kafka(status: Status, settings: Settings, state: State | None) -> None:
     async with Cluster(settings) as cluster:
         extents = await cluster.extents(await cluster.partitions(input_topics(settings.kafka)))
+        status.problems += await cluster.topic_problems()
         if state is None:
             return
         if not state.marked and await cluster.group_has_committed():
             raise EmptiedError
-    status.lag = sum(end - (state.offset(p) or first) for p, (first, end) in extents.items())
+    offsets = {p: state.offset(p) or extent.first for p, extent in extents.items()}
+    status.lag = sum(extent.high_watermark - offsets[p] for p, extent in extents.items())
+    if waited_s := _overdue_s(settings, (worker.unapplied_since_s for worker in status.workers)):
+        status.problems += problems.waiting_events(
+            waited_s, extents, offsets, status.workers, settings.kafka.group
+        )
     for partition, offset in lost_offsets(state, extents).items():
         raise LostEventsError(partition, offset, extents[partition])
 
 
-def _lower_totals(feed: Feed, recent: Counter[str]) -> list[str]:
-    lower = recent[f"{feed}.lower"]
-    total = sum(count for key, count in recent.items() if key.startswith(f"{feed}."))
-    if lower < max(_LOWER_COUNT, _LOWER_SHARE * total):
-        return []
-    return [
-        f"{lower / total:.0%} of recent {feed} events are lower than that day's stored total. Is a "
-        "producer sending single calls or sessions? Each event must hold the day's total so far."
-    ]
+def _overdue_s(settings: Settings, since: Iterable[float | None]) -> float | None:
+    """For how long, by the worker that has seen it longest; None if that is not yet too long."""
+    waited_s = time.time() - min(filter(None, since), default=time.time())
+    return waited_s if waited_s > settings.worker.overdue_after_s else None
+
+
+def _add_unclosed_days(status: Status, settings: Settings) -> None:
+    due = to_date(due_day(settings, time.time()))
+    for name, feed in status.feeds.items():
+        since = (worker.unclosed_since_s.get(name) for worker in status.workers)
+        if feed.newest_day and (waited_s := _overdue_s(settings, since)):
+            day = min(due, feed.newest_day)
+            if feed.closed_day is None or feed.closed_day < day:
+                status.problems.append(problems.unclosed_day(name, day, waited_s, status.lag))
 
 
 def _date(day: int) -> datetime.date | None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from retainer.schemas.days import to_date
+from retainer.schemas.ids import stored_id
 from retainer.schemas.servers import Topic
 from retainer.schemas.settings import Settings
 from retainer.stream.erasure import read_erasures
@@ -23,10 +24,12 @@ async def tail(
     extents = await cluster.extents(await cluster.partitions(topics))
     starts = {p: extent.first if from_start else extent.end for p, extent in extents.items()}
     erasures = await read_erasures(cluster, settings) if from_start else {}
-    erased = {subscriber.encode(): str(to_date(day)) for subscriber, day in erasures.items()}
+    erased = {subscriber: str(to_date(day)) for subscriber, day in erasures.items()}
 
     def is_shown(key: bytes | None, value: bytes) -> bool:
-        return key not in erased or msgspec.json.decode(value, type=_Dated).as_of > erased[key]
+        name = erased and stored_id((key or b"").decode(errors="replace"), settings.country)
+        through = erased.get(name or "")
+        return through is None or msgspec.json.decode(value, type=_Dated).as_of > through
 
     async for records in cluster.read(starts, until_end=until_end):
         yield [r.value for r in records if r.value and is_shown(r.key, r.value)]

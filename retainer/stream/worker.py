@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 
 import structlog
 
-from retainer.schemas.days import today
-from retainer.schemas.errors import UnavailableError
+from retainer.schemas.days import clock_ms
+from retainer.schemas.errors import RetainerError, UnavailableError
+from retainer.store.migration import ensure_migrated
 from retainer.store.state import BehindError, Partition, RestartedError, State
 from retainer.store.workers import WorkerReport, publish_report
 from retainer.stream.batch import BatchRunner, Underway, Work
 from retainer.stream.chores import Chores
 from retainer.stream.closing import due_day
 from retainer.stream.decoding import Decoder
-from retainer.stream.kafka import Cluster
-from retainer.stream.probes import Health
+from retainer.stream.kafka import Cluster, input_topics
+from retainer.stream.probes import STARTING, Health
 from retainer.stream.reader import Fetch
 from retainer.stream.recovery import recover, starting_offsets
 
@@ -68,9 +69,14 @@ class Worker:
         self._due_chores: asyncio.Task[None] | None = None
         self._report = WorkerReport(self.name, http, time.time(), 0, 0, None, None)
         self._events_since_report = 0
+        self._shown_at = 0.0
+        runner.metrics.expect_topics(input_topics(runner.settings.kafka))
 
     async def start(self) -> None:
+        self._heartbeat = asyncio.create_task(self._report_for_ever())
+        await self._patiently(self._migrate)
         await self._patiently(self._chores.refresh_versions)
+        self._health.turn(STARTING)
 
     async def starting_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         redis = self._runner.redis
@@ -80,7 +86,7 @@ class Worker:
         """With a backlog, it returns once the fetch before is applied, so that no core waits."""
         async with self._busy:
             earlier, work = self._underway, self._decode(fetch)
-            task = self._spawn(self._apply(work, fetch.lag, earlier))
+            task = self._spawn(self._apply(work, fetch, earlier))
             self._underway = Underway(work, task)
             if fetch.backlog and (earlier is None or await earlier.task):
                 return True
@@ -93,7 +99,7 @@ class Worker:
             async with asyncio.timeout(timeout_s):
                 await self._busy.acquire()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
-        for task in self._tasks:
+        for task in (*self._tasks, self._heartbeat):
             task.cancel()
 
     def fail(self, error: Exception) -> None:
@@ -113,7 +119,7 @@ class Worker:
     def _decode(self, fetch: Fetch) -> Work:
         metrics = self._runner.metrics
         with metrics.timed("decode"):
-            decoded = self._decoder.decode(fetch.records, today(self._runner.settings.time_zone))
+            decoded = self._decoder.decode(fetch.records, clock_ms())
         oldest_ms = min((records[0].timestamp for records in fetch.records), default=None)
         for records in fetch.records:
             metrics.events.labels(records[0].topic).inc(len(records))
@@ -121,15 +127,15 @@ class Worker:
         fetch.records.clear()  # the largest thing in memory, and Faust holds on to the fetch
         return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms)
 
-    async def _apply(self, work: Work, lag: dict[Partition, int], earlier: Underway | None) -> bool:
+    async def _apply(self, work: Work, fetch: Fetch, earlier: Underway | None) -> bool:
         try:
             state = await self._patiently(lambda: self._runner.run(work, earlier))
         except BehindError:
             log.warning("rewinding", cause="Redis has not got the events before this fetch")
             self._runner.metrics.rewinds.inc()
             return False
-        self._note_progress(work, lag, state)
-        await self._do_chores(state, caught_up=not any(lag.values()))
+        self._note_progress(work, fetch, state)
+        await self._do_chores(state, caught_up=not any(fetch.lag.values()))
         return True
 
     async def _do_chores(self, state: State, caught_up: bool) -> None:
@@ -144,7 +150,6 @@ class Worker:
             pass  # the next batch recovers
         except UnavailableError as error:
             log.warning("sweep_postponed", cause=str(error))
-        await self._send_report()
 
     async def _run_due_chores(self) -> None:
         with suppress(RestartedError):  # the next batch recovers
@@ -157,17 +162,23 @@ class Worker:
                     return await step()
                 except RestartedError:
                     log.info("recovering", cause="Redis is new, restarted or backfilled")
+                    await self._migrate()
                     await recover(self._runner.redis, self._cluster, self._runner.settings)
 
         return await patiently(recovering, self._health, self._while_waiting)
 
+    async def _migrate(self) -> None:
+        def on_progress(_: int) -> None:
+            self._health.turn("the store's migration, which it is running")
+
+        await ensure_migrated(self._runner.redis, self._runner.settings, on_progress)
+
     async def _while_waiting(self) -> None:
         self._runner.metrics.waits.inc()
-        await self._send_report()
         with suppress(UnavailableError):  # the version that we asked for may have been unloaded
             await self._chores.refresh_versions()
 
-    def _note_progress(self, work: Work, lag: dict[Partition, int], state: State) -> None:
+    def _note_progress(self, work: Work, fetch: Fetch, state: State) -> None:
         metrics = self._runner.metrics
         self._health.turn(self._chores.waiting_for)
         if self._chores.waiting_for:  # fetches from a Kafka that is away are merely empty
@@ -175,19 +186,23 @@ class Worker:
         self._report.partitions = len(work.spans)
         if work.oldest_event_ms is not None:
             self._report.latency_ms = max(time.time() * 1000 - work.oldest_event_ms, 0)
-        if self._report_is_due():
-            metrics.show_lag(lag)
+        if time.time() - self._shown_at >= _REPORT_EVERY_S:
+            self._shown_at = time.time()
+            metrics.show_lag({p: lag + fetch.blocked.get(p, 0) for p, lag in fetch.lag.items()})
             metrics.show_calendar(state.calendar, due_day(self._runner.settings, time.time()))
 
-    def _report_is_due(self) -> bool:
-        return time.time() - self._report.reported_at_s >= _REPORT_EVERY_S
-
-    async def _send_report(self) -> None:
-        if not self._report_is_due():
-            return
-        report, now = self._report, time.time()
-        report.events_per_s = self._events_since_report / (now - report.reported_at_s)
-        report.reported_at_s, report.waiting_for = now, self._health.waiting_for
-        self._events_since_report = 0
-        with suppress(UnavailableError):
-            await publish_report(self._runner.redis, report)
+    async def _report_for_ever(self) -> None:
+        """Beside the batches, so that a worker which a server holds up is still heard from."""
+        report, health, delays = self._report, self._health, self._chores.delays
+        while True:
+            await asyncio.sleep(_REPORT_EVERY_S)
+            now = time.time()
+            self._runner.metrics.show_delays(delays, now)
+            report.events_per_s = self._events_since_report / (now - report.reported_at_s)
+            report.reported_at_s, self._events_since_report = now, 0
+            report.waiting_for = health.waiting_for if health.live else "a batch that is stuck"
+            report.unapplied_since_s = delays.unapplied_since_s
+            report.unclosed_since_s = delays.unclosed_since_s
+            if report.waiting_for != STARTING:
+                with suppress(RetainerError):  # the batches meet it too, and say so
+                    await publish_report(self._runner.redis, report)

@@ -1,6 +1,6 @@
 """Point-in-time examples: inputs as they stood on a cut-off day, and what happened afterwards."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from retainer.profiles.features import (
     TENSOR_GROUPS,
     attribute_inputs,
     build_features,
+    training_inputs,
 )
 from retainer.profiles.inputs import model_inputs
 from retainer.profiles.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
@@ -66,9 +67,12 @@ class Examples:
         }
 
 
-def offered_inputs(model: ModelName, attributes: Mapping[str, Attribute]) -> Description:
-    """All that the model, or a baseline beside it, could take."""
-    columns = DERIVED_INPUTS + attribute_inputs(attributes)
+def offered_inputs(
+    model: ModelName, attributes: Mapping[str, Attribute], segments: Collection[str] = ()
+) -> Description:
+    """All that the model, or a baseline beside it, could take; and what the report splits by."""
+    wanted = {*segments, *(column.name for column in training_inputs(attributes))}
+    columns = DERIVED_INPUTS + [c for c in attribute_inputs(attributes) if c.name in wanted]
     return Description(
         model,
         FEATURE_VERSION,

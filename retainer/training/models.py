@@ -1,5 +1,6 @@
 """Which inputs each model takes, and how each is fitted."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,14 @@ from retainer.training.stopping import OnEpoch
 CHURN_CLASSES = 3
 
 
-def choose_inputs(examples: Examples, preset: Preset) -> Description:
+def choose_inputs(examples: Examples, preset: Preset, barred: Collection[str] = ()) -> Description:
     """What the preset takes, less what is the same in every example."""
     offered, values = examples.offered, examples.columns
 
     def taken(column: ModelInput) -> bool:
         in_paper = column.kind != "derived" or column.name in SCALED_INPUTS
         beyond = (offered.model, preset) == ("upgrade", "paper") and not in_paper
-        return not beyond and _varies(values[column.name])
+        return not beyond and column.name not in barred and _varies(values[column.name])
 
     absent = [feed for feed in FEEDS if np.isnan(examples.inputs.get(feed, np.nan)).all()]
     return with_inputs(

@@ -1,6 +1,6 @@
 """`retainer train`: from a history folder to published models and a report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from retainer.history.folder import History, open_history
 from retainer.history.report import report_lines
 from retainer.profiles.changes import Changes
-from retainer.profiles.features import attribute_inputs
+from retainer.profiles.features import attribute_inputs, training_inputs
 from retainer.schemas.contract import ModelName
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.settings import Settings
@@ -44,13 +44,19 @@ class Training:
 
 
 def train(
-    folder: Path, settings: Settings, *, seed: int = 0, progress: Progress = lambda _: None
+    folder: Path,
+    settings: Settings,
+    *,
+    seed: int = 0,
+    erased: Collection[str] = (),
+    progress: Progress = lambda _: None,
 ) -> Training:
     """Publishes each model that the history can train. Raises if it can train none."""
     _check(settings)
     done = Training()
     progress(f"Reading {folder}")
     with open_history([folder], settings) as history:
+        history.leave_out(erased)
         for line in report_lines(history.report):
             progress(line)
         samples = _draw_samples(history, settings, seed, done.skipped, progress)
@@ -133,7 +139,8 @@ def _train_one(
     split: Split, settings: Settings, seed: int, simulated: bool, progress: Progress
 ) -> tuple[int, Findings]:
     options = settings.training
-    description = replace(choose_inputs(split.fitting, options.preset), simulated=simulated)
+    barred = settings.attributes.keys() - {c.name for c in training_inputs(settings.attributes)}
+    description = replace(choose_inputs(split.fitting, options.preset, barred), simulated=simulated)
     model = description.model
     progress(f"{model}: fitting {NETWORKS[model]} on {len(split.fitting):,} examples")
     network = fit_network(

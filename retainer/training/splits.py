@@ -63,7 +63,8 @@ def plan_samples(
             f"look back on, {wait} to see what happened, {wait} more to validate), and the history "
             f"has {max(last_day - first_day + 1, 0)}, up to {to_date(last_day)}"
         )
-    offered, limit = offered_inputs(model, settings.attributes), settings.training.max_examples
+    offered = offered_inputs(model, settings.attributes, settings.training.segments or ())
+    limit = settings.training.max_examples
     validation_limit = int(limit * VALIDATION_SHARE)
     return (
         Sample(offered, sorted(days[:MAX_CUT_OFFS]), limit - validation_limit),

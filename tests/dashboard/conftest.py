@@ -38,10 +38,16 @@ def running(tmp_path_factory, kafka, redis, model_server, history, models):
         add_watched(it, ODD_IDS)
         it.start_worker()
         it.drain(closed_through=YESTERDAY)
+        ids = it.stored_ids()
+        site.opted_out = {
+            name
+            for name, details in zip(ids, it.profiles(ids).details, strict=True)
+            if details.opted_out("opted_out")
+        }
         newest = {
             name: score["churn"]["percentile"]
             for name, score in it.last_scores().items()
-            if score["active"]
+            if score["active"] and name not in site.opted_out
         }
 
         def has_read_all():

@@ -58,9 +58,9 @@ class Servers(ExitStack):
 
 
 class Chaos:
-    def __init__(self, servers, deployment, chance, sabotage=()):
+    def __init__(self, servers, deployment, chance, regulars, sabotage=()):
         self.servers, self.deployment, self.chance = servers, deployment, chance
-        self.sabotage = sabotage
+        self.regulars, self.sabotage = regulars, sabotage
         self.workers = []
         self.backfill_is_owed = True
 
@@ -77,6 +77,7 @@ class Chaos:
             "Redis out of memory": self.fill_redis,
             "Redis restored from a snapshot": self.restore_redis,
             "Redis fails over and loses writes": self.fail_over,
+            "profiles damaged": self.damage_profiles,
             "backfill beside live traffic": self.backfill,
         }
 
@@ -156,6 +157,17 @@ class Chaos:
         old.follow(new)  # and workers' connections still lead to it
         wait_until(lambda: self.deployment.status().lag == 0)
         old.kill()
+
+    def damage_profiles(self):
+        """If possible of people who were alerted, whom a lost cooldown would alert again."""
+        deployment, everyone = self.deployment, self.chance.sample(self.regulars, 2)
+        one, other = [*sorted(set(deployment.alerted()) & set(self.regulars)), *everyone][:2]
+        deployment.on_profile("setrange", one, self.chance.randrange(3000), "damage")
+        key = f"{deployment.settings.redis.key_prefix}:{{0}}:p:{other}"
+        self.servers.redis.client.pipeline().delete(key).rpush(key, "a list").execute()
+        yield
+        wait_until(lambda: deployment.status().lag == 0)
+        assert f"Repaired {one}." in deployment.run("repair", self.servers.folder / "whole").stdout
 
     def backfill(self):
         loading = self.deployment.start("backfill", self.servers.folder / "old")

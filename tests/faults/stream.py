@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -31,10 +32,11 @@ class Stream:
     slices: list
     planted: list  # silent for weeks, so their risk stays high
     bad: set
+    regulars: list  # they have a record on each live day of both feeds
 
 
 def build_stream(history, folder, slice_count):
-    """Writes the folders `recent` and `old` to backfill from, and returns the live part."""
+    """Writes the folders `recent`, `old` and `whole` (both), and returns the live part."""
     planted = [f"planted-{n}" for n in range(slice_count * PLANTED_PER_SLICE)]
     with open_history([history], Settings()) as files:
         rows = {
@@ -54,13 +56,17 @@ def build_stream(history, folder, slice_count):
         ("old", FEEDS, day <= OLD_UNTIL),
         ("recent", FEEDS, (day > OLD_UNTIL) & (day < LIVE_DAYS[0])),
         ("recent", ("subscribers", "handsets"), pl.lit(True)),
+        ("whole", FEEDS, day < LIVE_DAYS[0]),
+        ("whole", ("subscribers", "handsets"), pl.lit(True)),
     ):
         (folder / name).mkdir(exist_ok=True)
         for source in sources:
             rows[source].filter(span).write_parquet(folder / name / f"{source}.parquet")
 
     events = [event for live in LIVE_DAYS for event in _events_of_day(rows, live)]
-    stream = Stream([Slice() for _ in range(slice_count)], planted, set())
+    used = Counter(event["subscriber_id"] for _, _, event in events)
+    regulars = sorted(name for name, count in used.items() if count == max(used.values()))
+    stream = Stream([Slice() for _ in range(slice_count)], planted, set(), regulars)
     for position, (live, name, event) in enumerate(events):
         number = position * slice_count // len(events)
         stream.slices[number].add(name, event)

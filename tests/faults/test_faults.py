@@ -23,7 +23,7 @@ from tests.faults.faults import Chaos, Servers
 from tests.faults.producers import ABORTED, produce
 from tests.faults.stream import build_stream
 
-KINDS = 16
+KINDS = 17
 ROUNDS = int(os.environ.get("RETAINER_TEST_FAULT_ROUNDS", 1))
 SEED = int(os.environ.get("RETAINER_TEST_FAULT_SEED", 0))
 
@@ -109,7 +109,7 @@ def finish(deployment):
 def disturb(servers, stream, name, choose, sabotage=()):
     chance = random.Random(SEED)
     with deploy(servers, name) as deployment:
-        chaos = Chaos(servers, deployment, chance, sabotage)
+        chaos = Chaos(servers, deployment, chance, stream.regulars, sabotage)
         faults = chaos.faults()
         assert len(faults) == KINDS
         order = choose(list(faults)) * ROUNDS

@@ -78,8 +78,8 @@ def test_undated_attributes_reach_training_only_if_unchanging(write):
     dated = (1, DAY - 30, 0, {"star_level": "4"})
     values = {"age": 30.0, "left": DAY - 3, "star_level": "3", "opted_out": True}
     assert repr(live.attributes[0].values) == repr(values)
-    assert live.attributes == [(0, DAY, 0, values), dated]
-    assert training.attributes == [
+    assert [update[:4] for update in live.attributes] == [(0, DAY, 0, values), dated]
+    assert [update[:4] for update in training.attributes] == [
         dated,
         (0, 5, 0, {"age": 30}),
         (0, DAY - 3, 0, {"left": DAY - 3}),

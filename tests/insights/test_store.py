@@ -19,6 +19,7 @@ from retainer.insights.database import (
     skip_missed,
     write_offsets,
 )
+from retainer.insights.respelling import respell_ids
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
 from tests.builders import TODAY
@@ -131,3 +132,15 @@ def test_a_store_that_cannot_be_read_is_refused_and_left_alone(tmp_path):
     with pytest.raises(RetainerError, match="Cannot use"), open_database(tmp_path):
         pass
     assert path.read_text() == "not a database" * 100
+
+
+def test_a_store_of_the_first_release_gains_what_it_lacks(tmp_path):
+    with open_database(tmp_path) as database, database:
+        record_alerts(database, [alert("07700900123", 20_000)])
+        database.executescript(
+            "DROP VIEW opted_out; DROP TABLE opt_outs; DROP TABLE spelling; PRAGMA user_version = 1"
+        )
+    with open_database(tmp_path) as database:
+        respell_ids(database, "GB")
+        wanted = AlertFilter("sent", subscriber_id="+447700900123")
+        assert len(find_alerts(database, wanted, 9).alerts) == 1

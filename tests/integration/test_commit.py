@@ -9,14 +9,16 @@ import pytest
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.merging import merge
 from retainer.profiles.usage import daily_totals
+from retainer.schemas.days import clock_ms
 from retainer.scoring.scorer import Scorer
 from retainer.store.commit import Update, commit, merge_quietly
+from retainer.store.migration import migrate
 from retainer.store.profiles import read_profiles
 from retainer.store.state import BehindError, mark, mark_recovered, read_state, start_offsets
 from retainer.stream.batch import PART_SUBSCRIBERS, BatchRunner, Underway, Work
 from retainer.stream.decoding import Decoder
 from retainer.stream.metrics import Metrics
-from tests.builders import TODAY, changes, record
+from tests.builders import NOW_MS, TODAY, changes, record
 from tests.deployment import YESTERDAY, call_event
 
 IDS = [str(number) for number in range(PART_SUBSCRIBERS + 1)]
@@ -62,13 +64,16 @@ class TwoFetches:
         self.works = []
         for number, fields in enumerate((first, second)):
             events = [call_event(name) | fields for name in IDS]
-            records = [record(self.partition[0], event, timestamp=number) for event in events]
-            decoded = Decoder(settings).decode([records], YESTERDAY)
+            records = [
+                record(self.partition[0], event, timestamp=NOW_MS + number) for event in events
+            ]
+            decoded = Decoder(settings).decode([records], clock_ms())
             span = (number * len(IDS), (number + 1) * len(IDS))
             self.works.append(Work(decoded.changes, [], {self.partition: span}))
         self.settings = settings
 
     async def start(self, redis, first_fails=False):
+        await migrate(redis, self.settings)
         await mark(redis, YESTERDAY), await start_offsets(redis, {self.partition: 0})
         await mark_recovered(redis, await read_state(redis))
         self.redis, self.release = redis, asyncio.Event()

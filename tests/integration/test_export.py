@@ -11,8 +11,10 @@ from retainer.profiles.batch import Profiles
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.rules import AlertPolicy
-from tests.builders import TODAY
+from tests.builders import TODAY, closed_through
 from tests.deployment import YESTERDAY, call_event
+from tests.scoring.fakes import INPUTS, RiskPredictor
+from tests.scoring.world import HIGH, World
 
 
 def test_everyone_once_with_their_scores_and_whether_they_may_be_contacted(deployment):
@@ -61,6 +63,9 @@ def test_everyone_once_with_their_scores_and_whether_they_may_be_contacted(deplo
     assert (lines["0003"]["account"], lines["0003"]["as_of"]) == ("'@home", str(to_date(YESTERDAY)))
 
 
+CONTEXT = (AlertPolicy(), closed_through(TODAY), TODAY)
+
+
 async def pages(*id_lists, then=None):
     for ids in id_lists:
         page = Profiles.blank(ids)
@@ -79,12 +84,12 @@ async def test_repeats_of_a_scan_are_dropped_and_the_unscored_are_blank(
     path = tmp_path / "[odd] folder" / name
     path.parent.mkdir()
     read = pl.read_csv if name == "out.csv" else pl.read_parquet
-    assert await export_scores(pages(["a", "b"], ["c"], ["b"], ["a"]), AlertPolicy(), path) == 3
+    assert await export_scores(pages(["a", "b"], ["c"], ["b"], ["a"]), *CONTEXT, path) == 3
     table = read(path.read_bytes()).sort("subscriber_id")
     assert table.select("subscriber_id", "contactable", "as_of", "churn_probability").rows() == [
         (name, False, None, None) for name in "abc"
     ]
-    assert await export_scores(pages(), AlertPolicy(), path) == 0
+    assert await export_scores(pages(), *CONTEXT, path) == 0
     assert read(path.read_bytes()).columns == table.columns
 
 
@@ -93,9 +98,9 @@ async def test_the_old_file_stays_until_the_new_one_is_whole_and_passes_on_its_m
     path.write_text("yesterday's")
     path.chmod(0o600)
     with pytest.raises(UnavailableError):
-        await export_scores(pages(["a"], then=UnavailableError("gone")), AlertPolicy(), path)
+        await export_scores(pages(["a"], then=UnavailableError("gone")), *CONTEXT, path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "yesterday's")
-    await export_scores(pages(["a"]), AlertPolicy(), path)
+    await export_scores(pages(["a"]), *CONTEXT, path)
     assert (list(tmp_path.iterdir()), path.stat().st_mode & 0o777) == ([path], 0o600)
 
 
@@ -106,4 +111,28 @@ async def test_the_old_file_stays_until_the_new_one_is_whole_and_passes_on_its_m
 async def test_a_bad_name_is_refused_before_anything_is_read(tmp_path, name, cause):
     (tmp_path / "d.csv").mkdir()
     with pytest.raises(RetainerError, match=cause):
-        await export_scores(pages(then=AssertionError()), AlertPolicy(), tmp_path / name)
+        await export_scores(pages(then=AssertionError()), *CONTEXT, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("history_days", "days_later", "table_only", "why_not"),
+    [
+        (30, 3, False, None),
+        (29, 0, False, "too_little_history"),
+        (30, 4, False, "stale"),
+        (1, 3, True, None),
+        (1, 4, True, "stale"),
+    ],
+)
+def test_contactable_is_what_the_rules_would_let_through(
+    history_days, days_later, table_only, why_not
+):
+    predictor = RiskPredictor(inputs=INPUTS[:1]) if table_only else None
+    world = World({"r": HIGH}, history_days=history_days, predictor=predictor)
+    sent = [alert for alert in world.step(0.9, late_days=days_later) if not alert.withheld]
+    context = (world.settings.alerts, closed_through(world.day), world.day + days_later)
+    row = export.score_table(world.profiles, *context).row(0, named=True)
+    assert row["contactable"] == bool(sent) == (why_not is None)
+    assert [name for name in ("stale", "too_little_history") if row[name]] == [why_not] * bool(
+        why_not
+    )

@@ -9,19 +9,20 @@ from types import SimpleNamespace
 
 import pytest
 import redis as redis_py
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import RecordsToDelete
+from aiokafka import AIOKafkaConsumer
 
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
-from retainer.schemas.days import to_date
+from retainer.schemas.days import clock_ms, to_date
 from retainer.scoring.scorer import Scorer
+from retainer.store.migration import migrate
 from retainer.store.state import RestartedError, mark, mark_recovered, read_state, start_offsets
 from retainer.stream.batch import PART_SUBSCRIBERS, BatchRunner, Work
 from retainer.stream.decoding import Decoder
 from retainer.stream.metrics import Metrics
 from tests.builders import record
 from tests.deployment import YESTERDAY, call_event, wait_until
+from tests.topics import delete_records
 
 
 @pytest.fixture
@@ -76,8 +77,7 @@ def test_offsets_lost_to_retention_stop_the_worker_until_a_backfill(deployment):
     wait_until(lambda: any(report.partitions for report in deployment.status().workers))
     worker.stop()
     deployment.produce("calls", [call_event(str(n)) for n in range(20)])
-    doomed = {TopicPartition(deployment.topic("calls"), 0): RecordsToDelete(before_offset=-1)}
-    deployment.with_kafka(lambda cluster: cluster._admin.delete_records(doomed))
+    delete_records(deployment, "calls", [0])
     assert_gives_up(deployment.start("worker"), "retention")
 
     assert (
@@ -96,12 +96,15 @@ def test_a_redis_that_may_evict_is_refused(deployment, own_redis):
     assert "noeviction" in deployment.run("backfill", history_of(deployment, "a"), status=1).stderr
 
 
-def test_a_profile_in_a_newer_format_is_left_alone(deployment, own_redis):
-    key, newer = f"{deployment.settings.redis.key_prefix}:{{0}}:p:a", b"\x63\x00" + bytes(50)
-    own_redis.client.set(key, newer)
+def test_a_store_in_a_newer_format_is_left_alone(deployment, own_redis):
+    prefix, newer = f"{deployment.settings.redis.key_prefix}:{{0}}", b"\x63\x00" + bytes(50)
+    own_redis.client.set(f"{prefix}:p:a", newer)
+    own_redis.client.hset(f"{prefix}:state", "format", 99)
     deployment.produce("calls", [call_event("a")])
     assert_gives_up(deployment.start("worker"), "Upgrade Retainer")
-    assert own_redis.client.get(key) == newer
+    for command in (("profile", "a"), ("erase", "a"), ("export", "a.csv"), ("repair",)):
+        assert "Upgrade Retainer" in deployment.run(*command, status=1).stderr
+    assert own_redis.client.get(f"{prefix}:p:a") == newer
 
 
 def test_a_waiting_worker_is_live_not_ready_and_stops_in_time(deployment, own_redis):
@@ -183,10 +186,11 @@ def test_a_restore_between_the_parts_of_a_fetch_loses_nothing(deployment, own_re
     partition = (deployment.topic("calls"), 0)
     records = [record(partition[0], call_event(name)) for name in ids]
     work = Work(
-        Decoder(settings).decode([records], YESTERDAY).changes, [], {partition: (0, len(ids))}
+        Decoder(settings).decode([records], clock_ms()).changes, [], {partition: (0, len(ids))}
     )
 
     async def run(redis):
+        await migrate(redis, settings)
         await mark(redis, YESTERDAY), await start_offsets(redis, {partition: 0})
         await mark_recovered(redis, await read_state(redis))
         own_redis.client.save()

@@ -14,7 +14,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from aiokafka.admin import NewTopic
 
 from retainer.alerts.quotas import MemoryLedger
 from retainer.history.folder import open_history
@@ -28,6 +27,7 @@ from retainer.serving.in_process import InProcessPredictor
 from retainer.serving.repository import ModelRepository
 from retainer.stream import sending
 from tests.deployment import YESTERDAY, call_event, wait_until
+from tests.topics import create_topic
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -154,10 +154,7 @@ def rows_of_1980(path):
 
 def test_bad_messages_become_dead_letters_and_can_be_replayed(deployment):
     # The dead letters' own topic takes far less than the oversized message.
-    small = NewTopic(
-        deployment.topic("dead-letters"), 1, 1, topic_configs={"max.message.bytes": "20000"}
-    )
-    deployment.with_kafka(lambda cluster: cluster._admin.create_topics([small]))
+    create_topic(deployment, "dead-letters", configs={"max.message.bytes": "20000"})
     theirs = {"msisdn": "theirs", "date": str(to_date(YESTERDAY)), "out_calls": 2}
     bad = [b"{oops", None, b"x" * 900_000, call_event("b", YESTERDAY + 9), theirs]
     deployment.produce("calls", [call_event("before"), *bad, call_event("after")])

@@ -7,9 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retainer.profiles.calendar import EMPTY_CALENDAR, FeedCalendar
-from retainer.profiles.features import DERIVED_INPUTS, build_features
+from retainer.profiles.features import (
+    DERIVED_INPUTS,
+    attribute_inputs,
+    build_features,
+    training_inputs,
+)
 from retainer.profiles.usage import daily_totals
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES
+from retainer.schemas.settings import Settings
 from tests.builders import TODAY, changes, closed_through, profile
 
 YESTERDAY = TODAY - 1
@@ -134,3 +140,18 @@ def test_handsets_and_attributes():
     assert (numbers["contract_end"], found.categories["gender"][0]) == (12, "f")
     assert np.isnan(numbers["age"])
     assert found.tensors["handset_categories"][0, :, 0].tolist() == ["core", "bolt", "acme", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("declared", "trained_on", "served"),
+    [
+        ({}, False, True),
+        ({"gender": "category"}, False, True),
+        ({"gender": {"type": "category", "model_input": True}}, True, True),
+        ({"gender": {"type": "category", "model_input": False}}, False, False),
+    ],
+)
+def test_gender_is_an_input_only_if_declared_so_or_already_learnt(declared, trained_on, served):
+    attributes = Settings(attributes=declared).attributes
+    assert ("gender" in {column.name for column in training_inputs(attributes)}) == trained_on
+    assert ("gender" in {column.name for column in attribute_inputs(attributes)}) == served

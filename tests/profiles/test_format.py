@@ -3,21 +3,25 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from retainer.alerts.consent import Consent
 from retainer.alerts.state import RuleState
-from retainer.profiles.batch import Profiles, UnreadableError
+from retainer.profiles.batch import DamagedError, Profiles
+from retainer.schemas.rules import AlertPolicy
 from retainer.scoring.subscriber import view_subscriber
 from tests.builders import TODAY, closed_through
 
-FORMAT_1, FORMAT_2 = (
-    (Path(__file__).parent / f"profile-format-{number}.bin").read_bytes() for number in (1, 2)
+FORMAT_2, FORMAT_3 = (
+    (Path(__file__).parent / f"profile-format-{number}.bin").read_bytes() for number in (2, 3)
 )
 
 
-@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+@pytest.mark.parametrize("stored", [FORMAT_2, FORMAT_3], ids=["2", "3"])
 def test_a_profile_opens_whole(stored):
     profiles = Profiles.from_bytes(["007"], [stored])
-    view = view_subscriber(profiles, closed_through(TODAY))
+    view = view_subscriber(profiles, closed_through(TODAY), AlertPolicy())
     assert view.usage["calls"].totals["out_seconds"][-3:] == [600, 0, 61]
     assert view.usage["calls"].totals["in_calls"][-1] is None
     assert view.usage["data"].totals["down_bytes"][0] == pytest.approx(3e9, rel=0.0005)
@@ -42,17 +46,26 @@ def test_a_profile_opens_whole(stored):
     assert profiles.details[0].corrections == [(0, TODAY, 0, 2000)]
 
 
-def test_a_newer_format_is_refused():
-    with pytest.raises(UnreadableError, match="format 3, and this release reads formats 1 to 2"):
-        Profiles.from_bytes(["007"], [b"\x03" + FORMAT_1[1:]])
+def test_format_3_holds_consent_and_a_change_of_owner():
+    details = Profiles.from_bytes(["007"], [FORMAT_3]).details[0]
+    assert details.consent == Consent(1_700_000_000_000, 1_600_000_000_000)
+    assert (details.reissue, details.drawn_as) == ((19_000, 19_000, 0), "07")
 
 
-@pytest.mark.parametrize("damaged", [FORMAT_2[:100], FORMAT_2[:-9], FORMAT_2 + b"\0"], ids=len)
-def test_a_damaged_profile_is_named(damaged):
-    with pytest.raises(UnreadableError, match="'008' is damaged"):
-        Profiles.from_bytes(["007", "008", "009"], [FORMAT_2, damaged, FORMAT_2])
+def damaged_rows(value):
+    with pytest.raises(DamagedError) as raised:
+        Profiles.from_bytes(["007", "008", "009"], [FORMAT_2, value, FORMAT_3])
+    return raised.value.rows
 
 
-def test_both_bytes_of_the_format_count():
-    with pytest.raises(UnreadableError, match="format 258,"):
-        Profiles.from_bytes(["007"], [b"\x02\x01" + FORMAT_2[2:]])
+@pytest.mark.parametrize("whole", [FORMAT_2, FORMAT_3], ids=["2", "3"])
+def test_a_damaged_profile_is_told_from_its_neighbours(whole):
+    mistyped = whole.replace(b"\xa4Bolt", b"\xce1234")
+    other_formats = (b"\x63" + whole[1:], whole[:1] + b"\x01" + whole[2:])
+    for value in (b"", b"text", whole[:100], whole[:-9], whole + b"\0", mistyped, *other_formats):
+        assert damaged_rows(value) == [1]
+
+
+@given(st.integers(0, len(FORMAT_3) - 1), st.integers(1, 255))
+def test_any_changed_byte_shows(at, flipped):
+    assert damaged_rows(FORMAT_3[:at] + bytes([FORMAT_3[at] ^ flipped]) + FORMAT_3[at + 1 :]) == [1]

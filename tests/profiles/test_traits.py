@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from retainer.alerts.state import RuleState
 from retainer.profiles.batch import Profiles
-from retainer.profiles.details import MAX_HANDSETS, Details, Handset
+from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset
 from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import category_key
 from retainer.schemas.days import NO_DAY
@@ -15,7 +15,8 @@ NAMES = ["joined", "left", "größe", "x" * 40, *(f"a{number}" for number in ran
 days = st.integers(-700_000, 2_900_000) | st.integers(-200, 300)
 numbers = st.floats(-1e15, 1e15)
 texts = st.sampled_from(["", " Ab", "ab", "é" * 20, "x" * 256]) | st.text()
-dated = st.tuples(days, st.integers(-1, 2**62), st.none() | st.booleans() | days | numbers | texts)
+stamps = st.integers(-1, 2**62)
+dated = st.builds(Dated, days, stamps, st.none() | st.booleans() | days | numbers | texts, stamps)
 handsets = st.builds(
     Handset, texts, texts, days, days, st.none() | texts, st.none() | numbers, st.none() | numbers
 )

@@ -1,74 +1,21 @@
 """Every kind of rule and limit, through the scorer, with the clock as an argument."""
 
 import asyncio
-from datetime import timedelta
 
 import numpy as np
 import pytest
 
 from retainer.alerts.quotas import MemoryLedger
+from retainer.alerts.state import RuleState
 from retainer.profiles.batch import Profiles
-from retainer.profiles.changes import Changes, Sighting, Usage
-from retainer.profiles.details import Details, Handset
-from retainer.profiles.merging import merge
-from retainer.schemas.days import start_of, to_date
-from retainer.schemas.loading import parse_settings
+from retainer.profiles.details import Details
+from retainer.schemas.contract import LIVE_LABEL, ServedVersion
+from retainer.schemas.days import to_date
+from retainer.schemas.errors import UnavailableError
 from retainer.scoring.deciding import decide
-from retainer.scoring.scorer import Scorer
-from tests.builders import TODAY, closed_through
+from tests.builders import TODAY
 from tests.scoring.fakes import INPUTS, RiskPredictor
-
-HIGH = {"model": "churn", "probability": 0.5}
-
-
-class World:
-    """Subscribers "0", "1", ... who call every day."""
-
-    def __init__(self, rules, count=1, history_days=60, predictor=None, zone="UTC", **alerts):
-        attributes = {"risk": "number", "worth": {"type": "number", "model_input": False}}
-        self.settings = parse_settings(
-            {"rules": rules, "alerts": alerts, "attributes": attributes, "time_zone": zone}
-        )
-        self.predictor = predictor or RiskPredictor()
-        self.scorer = Scorer(self.predictor, MemoryLedger(), self.settings)
-        self.profiles, self.day = Profiles.blank([str(n) for n in range(count)]), TODAY
-        for ago in range(history_days - 1):
-            self._call(TODAY - ago)
-
-    def _call(self, day):
-        count = len(self.profiles)
-        rows, totals = np.arange(count, dtype=np.int32), np.ones((count, 4), np.float32)
-        calls = Usage.of(rows, np.full(count, day, np.int32), totals)
-        merge(self.profiles, Changes(self.profiles.ids, (calls, calls)))
-
-    def set(self, **attributes):
-        """A list gives each subscriber a value of their own."""
-        for row, details in enumerate(self.profiles.details):
-            values = {k: v[row] if isinstance(v, list) else v for k, v in attributes.items()}
-            details.attributes |= {name: (self.day, 0, value) for name, value in values.items()}
-        return self
-
-    def sees(self, model, ago):
-        seen = Handset("Elm", model, self.day - ago, self.day - ago)
-        merge(self.profiles, Changes(self.profiles.ids, sightings=[Sighting(0, seen)]))
-
-    def step(self, risk, days=1, hour=12, late_days=0, calls=True):
-        """Moves the clock, scores everyone, and stores them as a worker would."""
-        self.day += days
-        if calls:
-            self._call(self.day)
-        self.set(risk=risk)
-        self.now = start_of(self.day + late_days, self.settings.time_zone) + timedelta(hours=hour)
-        asyncio.run(self.scorer.refresh_versions())
-        self.last = asyncio.run(
-            self.scorer.assess(self.profiles, closed_through(self.day), self.now)
-        )
-        self.profiles = Profiles.from_bytes(self.profiles.ids, self.profiles.to_bytes())
-        return [raised.alert for raised in self.last.raised]
-
-    def firing(self, risks):
-        """Which of those days raise an alert."""
-        return [day for day, risk in enumerate(risks) if self.step(float(risk))]
+from tests.scoring.world import HIGH, World
 
 
 def outcomes(alerts):
@@ -160,10 +107,58 @@ def test_a_budget_goes_to_the_highest_scores_and_the_others_get_their_turn():
 
 
 def test_an_opt_out_is_withheld_once_spends_no_budget_and_can_be_lifted():
-    world = World({"r": HIGH | {"daily_budget": 1}}, count=2).set(opted_out=[True, False])
+    world = World({"r": HIGH | {"daily_budget": 1}}, count=2).state("opt_out")
     assert outcomes(world.step([0.9, 0.6])) == {"0": "opted_out", "1": None}
     assert world.step(0.9) == []
-    assert outcomes(world.set(opted_out=False).step(0.9)) == {"0": None}
+    assert world.set(opted_out=False).step(0.9) == []
+    assert outcomes(world.state("opt_in").step(0.9)) == {"0": None}
+
+
+def test_conditions_and_copies_see_consent_as_it_stands():
+    rule = HIGH | {"where": {"opted_out": False}, "copy_attributes": ["opted_out"]}
+    world = World({"r": rule}).set(opted_out=True).state("opt_out")
+    assert world.step(0.9) == []
+    assert [alert.attributes for alert in world.state("opt_in").step(0.9)] == [{"opted_out": False}]
+
+
+WEEKLY = HIGH | {"cooldown_days": 7}
+SELL = {"model": "upgrade", "probability": 0.95}
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"renamed": WEEKLY},
+        {"save": WEEKLY, "copy": WEEKLY},
+        {"save": WEEKLY, "strict": WEEKLY | {"probability": 0.6}},
+        {"one": WEEKLY, "other": WEEKLY | {"probability": 0.8}},
+        {"save": HIGH | {"cooldown_days": 1}},
+        {"renamed": HIGH | {"cooldown_days": 1}},
+        {"save": SELL, "sell": WEEKLY},
+    ],
+    ids=["renamed", "copied", "loosened", "split", "shortened", "renamed and shortened", "swapped"],
+)
+def test_no_change_of_rules_contacts_someone_again_within_the_cooldown(changed):
+    rules = {"save": WEEKLY, "strict": WEEKLY | {"probability": 0.99}, "sell": SELL}
+    world = World(rules, max_contacts=9)
+    assert world.firing([0.9]) == [0]
+    world.change_rules(changed)
+    assert world.step(0.9, days=0) == []
+    assert world.firing([0.9] * 7) == [6]
+
+
+def test_rules_that_stand_together_and_other_models_keep_their_own_cooldowns():
+    rules = {"save": WEEKLY, "strict": WEEKLY | {"probability": 0.8}}
+    world = World(rules, max_contacts=9)
+    assert [alert.rule for alert in world.step(0.6)] == ["save"]
+    world.change_rules(rules | {"save": WEEKLY | {"daily_budget": 5}, "sell": SELL})
+    assert {alert.rule for alert in world.step(0.99)} == {"strict", "sell"}
+
+
+def test_an_alert_of_an_earlier_release_holds_back_a_renamed_rule():
+    world = World({"renamed": WEEKLY})
+    world.profiles.details[0].alerts["save"] = RuleState(TODAY)
+    assert world.firing([0.9] * 7) == [6]
 
 
 def test_too_little_history_holds_back_only_models_that_read_usage():
@@ -250,3 +245,19 @@ def test_rows_that_do_not_fire_are_not_looked_into(monkeypatch):
     found, versions = world.last, world.scorer.versions
     arguments = (found.features, found.scored, versions, world.settings, MemoryLedger(), world.now)
     assert asyncio.run(decide(world.profiles, *arguments)) == []
+
+
+def test_a_candidate_that_gets_no_answer_is_counted_and_holds_up_nothing():
+    class Overloaded(RiskPredictor):
+        async def resolve(self, model, label):
+            live = await super().resolve(model, LIVE_LABEL)
+            return live if label == LIVE_LABEL else live and ServedVersion(2, live.description)
+
+        async def call(self, model, version, *arguments):
+            if version == 2:
+                raise UnavailableError("RESOURCE_EXHAUSTED")
+            return await super().call(model, version, *arguments)
+
+    world = World({"r": HIGH}, predictor=Overloaded(["churn"]))
+    assert len(world.step(0.9)) == 1
+    assert world.last.shadow_dropped == ["churn"]

@@ -212,3 +212,18 @@ def test_missing_inputs_are_named():
     description = Description("upgrade", 1, numbers, categories, [], ["calls", "data"])
     inputs = model_inputs(build_features(subscriber, calendar, ATTRIBUTES), description)
     assert missing_inputs(description, inputs) == [["lines", "plan", "data"]]
+
+
+def test_gender_is_never_a_reason():
+    about = {"attributes": {"gender": "f", "plan": "gold"}}
+    assert told("gender plan", **about) == ["plan: gold"]
+    assert told("gender", **about) == [NOTHING_STANDS_OUT]
+
+
+def test_a_version_that_learnt_decimal_zeros_still_knows_its_category():
+    subscriber = profile(changes(attributes={"star_level": "4"}))
+    features = build_features(subscriber, closed_through(TODAY), ATTRIBUTES)
+    column = ModelInput("star_level", "category", "star_level")
+    for words, fed in ((["3.0", "4.0"], "4.0"), (["4.0", "4"], "4"), (["40"], "4")):
+        version = Description("churn", 1, [], [column], [], vocabularies={"categories": [words]})
+        assert model_inputs(features, version)["categories"].tolist() == [[fed]]

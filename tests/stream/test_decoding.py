@@ -14,7 +14,7 @@ from retainer.schemas.loading import parse_settings
 from retainer.schemas.settings import Settings
 from retainer.stream.decoding import Decoder
 from retainer.stream.kafka import input_topics
-from tests.builders import TODAY, record
+from tests.builders import NOW_MS, TODAY, record
 
 SETTINGS = Settings()
 DECODER = Decoder(SETTINGS)
@@ -38,7 +38,9 @@ GOOD = {"subscriber_id": "007", "date": "2024-10-04", "out_calls": 3, "out_secon
         (GOOD | {"date": "2024-02-30"}, "invalid", "date"),
         (GOOD | {"date": "2024-10-06"}, "bad_date", "after tomorrow"),
         (GOOD | {"date": "0001-01-01"}, "bad_date", "before 1970"),
-        (GOOD | {"subscriber_id": 7}, "invalid", "subscriber_id"),
+        (GOOD | {"subscriber_id": 7.5}, "invalid", "subscriber_id"),
+        (GOOD | {"subscriber_id": "4.477E+11"}, "invalid", "rounded"),
+        (GOOD | {"subscriber_id": 8.9441e18}, "invalid", "rounded"),
         (GOOD | {"subscriber_id": " "}, "invalid", "subscriber_id"),
         (GOOD | {"subscriber_id": "7" * 129}, "invalid", "subscriber_id"),
         ({"date": "2024-10-04", "out_calls": 1}, "invalid", "subscriber_id"),
@@ -50,7 +52,7 @@ GOOD = {"subscriber_id": "007", "date": "2024-10-04", "out_calls": 3, "out_secon
 )
 def test_a_bad_message_names_its_cause_and_its_neighbours_pass(value, kind, named):
     bad = record(CALLS, value, offset=1)
-    decoded = DECODER.decode([[record(CALLS, GOOD), bad, record(CALLS, GOOD, offset=2)]], TODAY)
+    decoded = DECODER.decode([[record(CALLS, GOOD), bad, record(CALLS, GOOD, offset=2)]], NOW_MS)
     [letter] = decoded.dead_letters
     assert (letter.kind, letter.offset, letter.value) == (kind, 1, bad.value)
     assert named in letter.reason
@@ -58,7 +60,7 @@ def test_a_bad_message_names_its_cause_and_its_neighbours_pass(value, kind, name
 
 
 def test_extra_fields_are_fine_and_absent_ones_unknown():
-    changes = DECODER.decode([[record(CALLS, GOOD | {"cell": {"id": 4}})]], TODAY).changes
+    changes = DECODER.decode([[record(CALLS, GOOD | {"cell": {"id": 4}})]], NOW_MS).changes
     assert changes.ids == ["007"]
     assert changes.usage[0].day.tolist() == [TODAY]
     np.testing.assert_array_equal(changes.usage[0].totals, [[3, 61.5, np.nan, np.nan]])
@@ -66,8 +68,8 @@ def test_extra_fields_are_fine_and_absent_ones_unknown():
 
 def test_attributes_are_typed_and_only_those_given_are_set():
     event = {"subscriber_id": "a", "age": 31, "star_level": 4, "joined": "1970-01-11", "left": None}
-    [update] = DECODER.decode([[record(SUBSCRIBERS, event)]], TODAY).changes.attributes
-    assert repr(update.values) == repr({"age": 31.0, "joined": 10, "left": None, "star_level": "4"})
+    [update] = DECODER.decode([[record(SUBSCRIBERS, event)]], NOW_MS).changes.attributes
+    assert repr(update.values) == repr({"age": 31.0, "star_level": "4", "joined": 10, "left": None})
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_attributes_are_typed_and_only_those_given_are_set():
 def test_an_undated_attribute_takes_a_believable_timestamps_day(timestamp_ms, day):
     decoder = Decoder(parse_settings({"time_zone": "Asia/Tokyo"}))
     undated = record(SUBSCRIBERS, {"subscriber_id": "a", "age": 1}, timestamp=timestamp_ms)
-    [update] = decoder.decode([[undated]], TODAY).changes.attributes
+    [update] = decoder.decode([[undated]], NOW_MS).changes.attributes
     assert update.day == day
 
 
@@ -85,7 +87,7 @@ def test_topic_and_field_names_can_be_theirs():
     kafka = {"topics": {"calls": "voice"}, "fields": {"calls": {"subscriber_id": "msisdn"}}}
     decoder = Decoder(parse_settings({"kafka": kafka}))
     decoded = decoder.decode(
-        [[record("voice", GOOD | {"msisdn": "44"}), record("voice", GOOD)]], TODAY
+        [[record("voice", GOOD | {"msisdn": "44"}), record("voice", GOOD)]], NOW_MS
     )
     assert decoded.changes.ids == ["44"]
     assert "msisdn" in decoded.dead_letters[0].reason
@@ -103,10 +105,12 @@ near_misses = st.dictionaries(st.sampled_from(FIELDS), values, max_size=3).map(
 @given(st.lists(st.one_of(st.binary(), near_misses), min_size=1))
 def test_any_bytes_become_an_event_or_a_dead_letter(messages):
     topics = input_topics(SETTINGS.kafka)
-    decoded = DECODER.decode([[record(t, value) for value in messages] for t in topics], TODAY)
+    decoded = DECODER.decode([[record(t, value) for value in messages] for t in topics], NOW_MS)
     changes = decoded.changes
-    events = [*changes.usage[0].row, *changes.usage[1].row, *changes.attributes, *changes.sightings]
-    assert len(events + changes.erasures + decoded.dead_letters) == len(topics) * len(messages)
+    events = [*changes.usage[0].row, *changes.usage[1].row, *changes.sightings]
+    # A `subscribers` message may be both, for one bad field, or neither, if its fields are empty.
+    letters = [letter for letter in decoded.dead_letters if letter.topic != SUBSCRIBERS]
+    assert len(events + changes.erasures + letters) == (len(topics) - 1) * len(messages)
 
     changes.erasures.clear()
     profiles = Profiles.blank(changes.ids)

@@ -40,10 +40,12 @@ def risk(subscriber, day, value):
     return {"subscriber_id": str(subscriber), "date": day, "risk": value}
 
 
-async def run(folder, rules, predictor=None, days=20, subscribers=COUNT, **sections):
+async def run(folder, rules, predictor=None, days=20, subscribers=COUNT, erased=(), **sections):
     settings = parse_settings({"rules": rules, "attributes": {"risk": "number"}} | sections)
     predictor = predictor or RiskPredictor()
-    return await backtest(folder, settings, predictor, days=days, subscribers=subscribers)
+    return await backtest(
+        folder, settings, predictor, days=days, subscribers=subscribers, erased=erased
+    )
 
 
 def as_set(found, rule=0):
@@ -186,3 +188,9 @@ def test_the_command_on_trained_models(tmp_path, history, models):
         assert [row["threshold"] for row in rule["thresholds"]] == [0.5, 1, 2, 5, 10]
         assert rule["thresholds"][0]["alerts"] < rule["thresholds"][-1]["alerts"]
     assert any("overlap" in note for note in found["notes"])
+
+
+async def test_the_erased_are_not_replayed(tmp_path):
+    write(tmp_path, [risk(n, START, 0.9) for n in range(3)])
+    found = await run(tmp_path, {"save": HIGH}, erased={"0", "1", "a stranger"})
+    assert (found.replayed, as_set(found).alerts) == (COUNT - 2, 1)

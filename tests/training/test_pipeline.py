@@ -20,6 +20,7 @@ from retainer.schemas.loading import parse_settings
 from retainer.schemas.training import EXAMPLE, TrainingSettings
 from retainer.serving.repository import ModelRepository
 from retainer.training.pipeline import train
+from retainer.training.splits import UntrainableError
 
 LAST_DAY = 20_500
 HOSTILE = "<script>alert(1)</script>"
@@ -67,7 +68,7 @@ def test_both_models_go_live_with_metrics_and_references(trained):
         described = found.description
         names = {column.name for column in described.numbers + described.categories}
         assert described.references.keys() == names | {"probability"}
-        assert not names & {"left", "opted_out", "account_id"}
+        assert not names & {"left", "opted_out", "opted_in", "account_id", "gender"}
         assert described.metrics["auc"] > 0.5
         assert described.simulated
         assert why_unfeedable(described, parse_settings({}).attributes) is None
@@ -120,14 +121,15 @@ def test_churn_trains_on_calls_and_undated_attributes_alone(copy, tmp_path):
     rewrite(
         copy, "subscribers", lambda rows: rows.drop("date").unique("subscriber_id", keep="first")
     )
-    done = train(copy, settings_for(tmp_path))
+    done = train(copy, settings_for(tmp_path, segments=["gender"]))
+    assert {segment.attribute for segment in done.findings["churn"].segments} == {"gender"}
     assert (done.versions, done.skipped) == (
         {"churn": 1},
         {"upgrade": "the history has no handsets"},
     )
     described = done.findings["churn"].description
     attributes = {c.name for c in described.numbers + described.categories if c.kind != "derived"}
-    assert attributes == {"age", "gender", "joined"}  # those declared unchanging
+    assert attributes == {"age", "joined"}  # those declared unchanging, less gender
     assert not {"data_use", "handset"} & set(described.groups)
     assert "Undated values of contract_end" in done.report.read_text(encoding="utf-8")
 
@@ -170,3 +172,18 @@ def test_an_unknown_segment_is_refused_before_anything_is_read(tmp_path):
 def test_the_example_settings_are_the_defaults():
     example = tomllib.loads(re.sub(r"(?m)^# ?", "", EXAMPLE))
     assert parse_settings(example).training == TrainingSettings(segments=["plan"])
+
+
+def test_erased_subscribers_give_no_examples(history, tmp_path, monkeypatch):
+    everyone = pl.read_parquet(history / "subscribers")["subscriber_id"].unique().sort()
+    erased, seen = set(everyone[::2]), set()
+
+    def note(earlier, later, seed):
+        seen.update(earlier.ids, later.ids)
+        raise UntrainableError("that is enough")
+
+    monkeypatch.setattr("retainer.training.pipeline.split_examples", note)
+    with pytest.raises(RetainerError, match="enough"):
+        train(history, settings_for(tmp_path), erased=erased)
+    assert len(seen) > 200
+    assert not seen & erased

@@ -54,6 +54,22 @@ groups:
           summary: The workers are {{ $value | humanize }} events behind.
           description: Add workers, up to the number of partitions of an input topic.
 
+      - alert: RetainerEventsWaiting
+        expr: max by (job) (retainer_event_wait_seconds{job="retainer-worker"}) > 180
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Events have waited for {{ $value | humanizeDuration }}.
+          description: An open transaction or another deployment in the group may hold them back.
+
+      - alert: RetainerDayNotClosing
+        expr: max by (job, feed) (retainer_day_close_wait_seconds{job="retainer-worker"}) > 180
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A day of the {{ $labels.feed }} feed has its records and does not close.
+          description: No silence on it is noticed. If it is complete, run `retainer close-day`.
+
       - alert: RetainerFeedLate
         expr: max by (job, feed) (retainer_feed_late_days{job="retainer-worker"}) > 0
         for: 1h
@@ -72,13 +88,30 @@ groups:
 
       - alert: RetainerDeadLetters
         expr: |
-          sum by (job) (rate(retainer_dead_letters_total{job="retainer-worker"}[15m]))
-            / sum by (job) (rate(retainer_events_total{job="retainer-worker"}[15m])) > 0.01
+          sum by (job, topic) (rate(retainer_dead_letters_total{job="retainer-worker", reason!="no_known_field"}[15m]))
+            / sum by (job, topic) (rate(retainer_events_total{job="retainer-worker"}[15m])) > 0.01
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $value | humanizePercentage }} of events are refused."
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.topic }} became dead letters."
           description: "`retainer tail dead-letters --from-start` says why."
+
+      - alert: RetainerNoKnownField
+        expr: |
+          sum by (job, topic) (rate(retainer_dead_letters_total{job="retainer-worker", reason="no_known_field"}[15m]))
+            / sum by (job, topic) (rate(retainer_events_total{job="retainer-worker"}[15m])) > 0.01
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.topic }} has no known field."
+          description: Declare or rename the fields in the settings, then run `retainer replay`.
+
+      - alert: RetainerDamagedProfiles
+        expr: max by (job) (retainer_damaged_profiles{job="retainer-worker"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} damaged profiles are set aside, and get no scores or alerts."
+          description: Run `retainer repair DIR`.
 
       - alert: RetainerTotalsGoDown
         expr: |

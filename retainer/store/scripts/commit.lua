@@ -1,13 +1,15 @@
 #!lua
 -- Writes one bucket's share of a batch, or nothing. Redis does not roll back, so every check
 -- comes before the first write; and the line above makes a full Redis refuse the whole script.
--- KEYS: state, filled, counts, today's counts, outbox, unscored, untouched, then the profiles
+-- KEYS: state, filled, counts, today's counts, outbox, unscored, untouched, suppressions, damaged,
+-- then the profiles
 -- ARGV: the plan (JSON), the outbox entry, the new revision, the revisions read (8 bytes each),
 -- then for each profile its value, a patch (see profiles/layout.py), or nothing to delete it;
 -- and last the fence (JSON), which run_fenced adds
 local state, filled, counts, counts_today, outbox, unscored, untouched = unpack(KEYS, 1, 7)
+local suppressions, damaged = KEYS[8], KEYS[9]
 local plan, entry, revision, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
-local profiles, fence = #KEYS - 7, cjson.decode(ARGV[#ARGV])
+local profiles, fence = #KEYS - 9, cjson.decode(ARGV[#ARGV])
 
 local by_worker = plan.server ~= ''
 if by_worker then
@@ -27,7 +29,7 @@ end
 
 local lost, replaced, absent = {}, {}, string.rep('\0', 8)
 for i = 1, profiles do
-  local stored = redis.call('GETRANGE', KEYS[7 + i], 8, 15)
+  local stored = redis.pcall('GETRANGE', KEYS[9 + i], 8, 15)  -- a key of another type loses
   if stored == '' then stored = absent end
   if stored ~= string.sub(revisions, 8 * i - 7, 8 * i) then lost[#lost + 1] = i - 1 end
   replaced[stored] = true
@@ -41,8 +43,9 @@ end
 if entry ~= '' then redis.call('SADD', untouched, revision) end
 
 local some_unscored = redis.call('EXISTS', unscored) == 1
+local some_damaged = redis.call('EXISTS', damaged) == 1
 for i = 1, profiles do
-  local key, value = KEYS[7 + i], ARGV[4 + i]
+  local key, value = KEYS[9 + i], ARGV[4 + i]
   if value == '' then
     redis.call('DEL', key)
   elseif string.byte(value) ~= 0 then
@@ -55,8 +58,20 @@ for i = 1, profiles do
     end
   end
   if some_unscored then redis.call('SREM', unscored, key) end
+  if some_damaged and redis.call('HEXISTS', damaged, key) == 1
+      and redis.call('GETRANGE', key, 3, 3) ~= '\1' then  -- repaired or erased
+    redis.call('HDEL', damaged, key)
+  end
 end
-for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[8 + i]) end
+for _, suppression in ipairs(plan.suppressions) do
+  local id, text = unpack(suppression)
+  if text == '' then
+    redis.call('HDEL', suppressions, id)
+  else
+    redis.call('HSET', suppressions, id, text)
+  end
+end
+for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[10 + i]) end
 for field, count in pairs(plan.filled) do redis.call('HINCRBY', filled, field, count) end
 for field, count in pairs(plan.counts) do
   redis.call('HINCRBY', counts, field, count)

@@ -76,8 +76,9 @@ class Replay:
             known = found.scored & (found.features.history_days > 0)
             self._in_use[day - self._days.start, part.rows] = known & found.features.active
             for world, waiting in zip(worlds, due, strict=True):
-                versions = self._scorer.versions
-                for one in find_due(part.profiles, found.features, known, versions, world, today):
+                scored = part.profiles, found.features, known, self._scorer.versions
+                # The other scenarios' alerts are in the same profiles, and are not this one's past.
+                for one in find_due(*scored, world, today, rules_may_have_changed=False):
                     one.row += part.rows.start
                     waiting.append(one)
 

@@ -1,6 +1,6 @@
 """Sets a backtest up: which rules, days and subscribers; and what its reader must be told."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from retainer.alerts.quotas import MemoryLedger
@@ -35,6 +35,7 @@ async def backtest(
     *,
     days: int,
     subscribers: int,
+    erased: Collection[str] = (),
     tell: Callable[[str], None] = lambda _: None,
 ) -> Backtest:
     """Of the last `days` whose outcome is known, on about that many subscribers at most."""
@@ -45,6 +46,7 @@ async def backtest(
     scorer.versions = Versions(live)  # a model without a rule need not score
 
     with open_history([folder], _with_lasting_attributes(settings, live)) as history:
+        history.leave_out(erased)
         for line in report_lines(history.report):
             tell(line)
         first_day, period = _choose_period(history, live, days)

@@ -75,4 +75,5 @@ def _joined(first: Changes, second: Changes) -> Changes:
         (calls, data),
         first.attributes + [u._replace(row=u.row + shift) for u in second.attributes],
         first.sightings + [seen._replace(row=seen.row + shift) for seen in second.sightings],
+        consents=first.consents + [c._replace(row=c.row + shift) for c in second.consents],
     )

@@ -1,0 +1,58 @@
+"""Turns profiles back into events, to merge those that one subscriber has under several ids."""
+
+import numpy as np
+
+from retainer.profiles.batch import Profiles
+from retainer.profiles.cells import ABSENT, TOTALS
+from retainer.profiles.changes import (
+    AttributeUpdate,
+    Changes,
+    ConsentUpdate,
+    Erased,
+    Sighting,
+    Usage,
+)
+from retainer.profiles.details import Details
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+
+
+def as_events(profiles: Profiles, new_ids: list[str]) -> Changes:
+    """All but the alerts, under each profile's new id. Several may have the same one."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(new_ids))}
+    rows = np.array([numbers[name] for name in new_ids], np.int32)
+    changes = Changes(list(numbers), (_usage(profiles, 0, rows), _usage(profiles, 1, rows)))
+    erased_through = profiles.fixed["erased_through"].tolist()
+    for row, details, erased in zip(rows.tolist(), profiles.details, erased_through, strict=True):
+        for name, (day, at_ms, value, sent_ms) in details.attributes.items():
+            times = (sent_ms, at_ms) if sent_ms else (at_ms, None)
+            changes.attributes.append(AttributeUpdate(row, day, times[0], {name: value}, times[1]))
+        changes.sightings += [Sighting(row, handset) for handset in details.handsets]
+        changes.erasures += [Erased(row, erased)] * (erased > NO_DAY)
+        changes.consents += ConsentUpdate.restoring(row, details.consent) if details.consent else []
+    return changes
+
+
+def inherit_alerts(heir: Details, former: Details, former_id: str, is_new: bool) -> None:
+    """Keeps the cooldowns, and with `drawn_as` the line's place in the holdout and its contacts."""
+    if not heir.alerts and (former.alerts or (is_new and heir.drawn_as is None)):
+        heir.drawn_as = former.drawn_as or former_id
+    for name, state in former.alerts.items():
+        if name not in heir.alerts or state.fired_on > heir.alerts[name].fired_on:
+            heir.alerts[name] = state
+
+
+def _usage(profiles: Profiles, feed: int, new_rows: np.ndarray) -> Usage:
+    cells = profiles.fixed["cells"][:, feed]
+    first_days = profiles.fixed["newest"][:, feed] - WINDOW_DAYS + 1
+    rows, places = np.nonzero(cells[..., 0] != ABSENT)
+    days = (first_days[rows] + places).astype(np.int32)
+    parts = [Usage.of(new_rows[rows], days, TOTALS[cells[rows, places]])]
+    for row in np.flatnonzero(profiles.details.has("corrections")):
+        for of_feed, day, field, sent_ms in profiles.details[row].corrections:
+            if of_feed == feed and day >= first_days[row]:
+                totals = np.full((1, 4), np.nan, np.float32)
+                totals[0, field] = TOTALS[cells[row, day - first_days[row], field]]
+                event = Usage.of(new_rows[[row]], np.array([day], np.int32), totals)
+                event.correction[0], event.timestamp_ms[0] = True, sent_ms
+                parts.append(event)
+    return Usage._make(map(np.concatenate, zip(*parts, strict=True)))
