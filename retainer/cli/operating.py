@@ -38,7 +38,6 @@ def erase(ids: Annotated[list[str], typer.Argument(metavar="ID...")]) -> None:
             for name in names:
                 if not known[name]:
                     typed_id(name, settings.country)
-            await cluster.ensure_topics()
             days = await erasure.erase(redis, cluster, producer, settings, names)
         for name, was_known in known.items():
             shown = printable(name)

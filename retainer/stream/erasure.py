@@ -29,6 +29,7 @@ async def erase(
     That is tomorrow wherever a record dated tomorrow is stored, or may be waiting in Kafka.
     """
     day = today(settings.time_zone)
+    await cluster.partitions([settings.kafka.topic("erasures")])  # or there is nowhere to record it
     waiting = await _events_are_waiting(redis, cluster, settings)
     ahead = waiting | ((await read_profiles(redis, ids)).last_heard() > day)
     days = dict(zip(ids, (day + ahead).tolist(), strict=True))

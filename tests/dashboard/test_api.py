@@ -12,7 +12,9 @@ from tests.dashboard.site import ODD_IDS, ODD_PLAN
 
 
 def test_the_riskiest_are_those_of_the_scores_topic(running):
-    scores = [score for score in running.deployment.last_scores().values() if score["active"]]
+    newest = running.deployment.last_scores()
+    assert running.opted_out & newest.keys()
+    scores = [s for name, s in newest.items() if s["active"] and name not in running.opted_out]
     for model in ("churn", "upgrade"):
         expected = sorted((score[model]["probability"] for score in scores), reverse=True)[:5]
         found = running.api("riskiest", model=model, limit=5)["subscribers"]

@@ -120,7 +120,7 @@ def test_without_usage_those_with_no_left_date_have_stayed(database):
 def test_an_accounts_lines_widen_the_interval(database, tmp_path):
     def width(rule, **settings):
         profiles = {
-            f"{account}.{line}": profile(
+            f"{account}-{line}": profile(
                 changes(
                     attributes={"account_id": str(account), "left": RAISED + 99 * (account % 2)}
                 )

@@ -6,6 +6,7 @@
 local changed, absent = {}, string.rep('\0', 8)
 for i = 1, #KEYS - 2 do
   local stored = redis.pcall('GETRANGE', KEYS[2 + i], 8, 15)  -- a key of another type has changed
+  if stored.err and not string.find(stored.err, 'WRONGTYPE') then return stored end
   if stored == '' then stored = absent end
   if stored ~= string.sub(ARGV[3], 8 * i - 7, 8 * i) then changed[#changed + 1] = i - 1 end
 end
