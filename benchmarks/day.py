@@ -17,11 +17,11 @@ from pathlib import Path
 import polars as pl
 import redis
 
+from retainer.jobs.status import read_status
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.days import to_date, today
 from retainer.schemas.events import FEEDS, SOURCES
-from retainer.schemas.loading import load_settings
-from retainer.stream.status import read_status
+from retainer.settings.load import load_settings
 
 BUILD = Path(__file__).parents[1] / "build"
 SOMEONE = "07000000042"

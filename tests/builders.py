@@ -9,7 +9,7 @@ from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import FeedCalendar
 from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
-from retainer.profiles.merging import merge
+from retainer.profiles.merge import merge
 
 TODAY = 20_000  # 2024-10-04
 NOW_MS = TODAY * 86_400_000 + 43_200_000  # noon, in UTC

@@ -14,16 +14,16 @@ from pathlib import Path
 import polars as pl
 import tomli_w
 
+from retainer.jobs.status import read_status
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.producer import Producer
 from retainer.local import demo_models, downloads
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.days import to_date, today
-from retainer.schemas.loading import merged, parse_settings
+from retainer.settings.load import merged, parse_settings
 from retainer.store.connection import Connection
 from retainer.store.profiles import all_profiles, read_profiles
 from retainer.store.state import read_state
-from retainer.stream.kafka import Cluster
-from retainer.stream.producer import Producer
-from retainer.stream.status import read_status
 
 YESTERDAY = today(datetime.UTC) - 1
 

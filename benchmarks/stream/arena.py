@@ -16,18 +16,18 @@ import redis
 import tomli_w
 
 from benchmarks.stream.rivals.packed import Packed
-from retainer.history.folder import open_history
+from retainer.files.history import open_history
 from retainer.history.simulator import simulate
+from retainer.jobs.backfill import backfill
 from retainer.local.demo_models import cache_name
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port, retainer_command
 from retainer.local.redis import LocalRedis
 from retainer.schemas.days import today
 from retainer.schemas.events import FEEDS
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 from retainer.store.connection import Connection
 from retainer.store.profiles import all_profiles, read_profiles
-from retainer.stream.backfill import backfill
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build" / "bench"

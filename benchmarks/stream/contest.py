@@ -14,14 +14,14 @@ import psutil
 from benchmarks.stream import loads
 from benchmarks.stream.arena import ROOT
 from benchmarks.stream.rivals.plain_faust import as_hashes
+from retainer.jobs.send import to_messages
+from retainer.jobs.status import read_status
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.producer import Producer
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.contract import MODELS
 from retainer.store.connection import Connection
 from retainer.store.profiles import read_profiles
-from retainer.stream.kafka import Cluster
-from retainer.stream.producer import Producer
-from retainer.stream.sending import to_messages
-from retainer.stream.status import read_status
 
 PEER_PYTHON = ROOT / "build" / "peer-venv" / "bin" / "python"
 QUIET_S = 2  # without a new score, for a contender to count as done

@@ -15,8 +15,8 @@ import tensorflow as tf
 from benchmarks.stream.rivals.stock import SIDECAR
 from retainer.history.simulator import simulate
 from retainer.schemas.days import today
-from retainer.schemas.loading import parse_settings
 from retainer.schemas.vocabulary import codes_by_word
+from retainer.settings.load import parse_settings
 from retainer.training import pipeline
 from retainer.training.export import export
 

@@ -16,9 +16,9 @@ import polars as pl
 from benchmarks.stream import loads
 from benchmarks.stream.arena import open_arena
 from benchmarks.stream.contest import retainer, running, sweep
+from retainer.jobs.send import to_messages
+from retainer.jobs.status import read_status
 from retainer.schemas.events import USAGE_FIELDS
-from retainer.stream.sending import to_messages
-from retainer.stream.status import read_status
 
 SUBSCRIBERS = 200_000
 TICKS = 200  # a minute

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from retainer.history.folder import open_history
+from retainer.files.history import open_history
 from retainer.history.simulator import simulate, true_risk
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import to_day
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.training.examples import Examples, fill_samples, joined
 from retainer.training.splits import Split, plan_samples, split_examples, usage_span
 

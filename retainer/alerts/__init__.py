@@ -1,1 +1,1 @@
-"""Pure alert logic: rules, caps and holdout. The clock is an argument."""
+"""All of deciding: rules, cooldowns, caps, holdout and reasons. The clock is an argument."""

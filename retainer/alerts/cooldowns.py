@@ -3,9 +3,9 @@
 import zlib
 from collections.abc import Mapping
 
-from retainer.alerts.state import RuleState
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.contract import ModelName
-from retainer.schemas.rules import Rule
+from retainer.settings.rules import Rule
 
 _DELIVERY = {"priority", "daily_budget", "topic", "copy_attributes"}  # these make nobody due
 

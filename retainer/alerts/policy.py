@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from retainer.schemas.attributes import AttributeValue, category_key
 from retainer.schemas.outputs import WithheldReason
-from retainer.schemas.rules import AlertPolicy, Condition, Range, Rule
+from retainer.settings.rules import AlertPolicy, Condition, Range, Rule
 
 
 @dataclass(frozen=True)

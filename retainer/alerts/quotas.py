@@ -1,27 +1,13 @@
 """Contact caps and daily budgets, which reach across subscribers and workers."""
 
 from collections import defaultdict
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from retainer.alerts.policy import Subject, customer
-from retainer.alerts.state import RuleState
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.outputs import WithheldReason
-from retainer.schemas.rules import AlertPolicy, Rule
-
-
-class Quota(NamedTuple):
-    name: str
-    limit: int
-    days: int  # how many days a place stays taken
-    refusal: WithheldReason
-
-
-class Claim(NamedTuple):
-    """Asks for a place in each quota, and gets all or none. Asking twice takes no second place."""
-
-    holder: str
-    day: int
-    quotas: list[Quota]
+from retainer.schemas.quotas import Claim, Quota
+from retainer.settings.rules import AlertPolicy, Rule
 
 
 class Ledger(Protocol):

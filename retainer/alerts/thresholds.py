@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.schemas.rules import Rule
+from retainer.settings.rules import Rule
 
 
 class Scores(NamedTuple):
@@ -24,10 +24,6 @@ def fires(rule: Rule, scores: Scores) -> NDArray[np.bool_]:
         if floor is not None:
             met &= values >= floor
     return met
-
-
-def must_rearm(rule: Rule) -> bool:
-    return bool(rule.rearm_probability or rule.rearm_top_percent)
 
 
 def rearms(rule: Rule, scores: Scores) -> NDArray[np.bool_]:

@@ -6,7 +6,7 @@ from retainer.insights.alert_log import erased_days, record_erasures
 from retainer.insights.database import FILE_NAME, open_database
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.ids import stored_id
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 
 
 def note_locally(settings: Settings, days: dict[str, int]) -> None:
@@ -25,8 +25,8 @@ def erased_ids(settings: Settings) -> set[str]:
 
 
 async def _from_kafka(settings: Settings) -> set[str]:
-    from retainer.stream.erasure import read_erasures
-    from retainer.stream.kafka import Cluster
+    from retainer.kafka.cluster import Cluster
+    from retainer.stream.erasures import read_erasures
 
     try:
         async with Cluster(settings) as cluster:

@@ -11,8 +11,8 @@ from rich.text import Text
 from retainer.schemas.text import printable
 
 if TYPE_CHECKING:
+    from retainer.jobs.status import FeedStatus, Status
     from retainer.scoring.subscriber import SubscriberView, Window
-    from retainer.stream.status import FeedStatus, Status
 
 _BARS = "▁▂▃▄▅▆▇█"
 _DAYS_PER_BAR = 5

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from retainer.cli.app import FILES, app
-from retainer.cli.looking import AsJson
+from retainer.cli.inspect import AsJson
 from retainer.cli.train import SkipErasures
 from retainer.schemas.errors import RetainerError
 
@@ -31,8 +31,8 @@ def backtest(
     from retainer.cli._erasures import erased_ids
     from retainer.cli._reports import print_backtest, print_json
     from retainer.schemas.contract import LIVE_LABEL, MODELS
-    from retainer.schemas.loading import load_settings
     from retainer.serving.repository import ModelRepository
+    from retainer.settings.load import load_settings
 
     settings = load_settings()
     repository = ModelRepository(settings.serving.models)

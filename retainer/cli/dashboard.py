@@ -11,7 +11,7 @@ def dashboard() -> None:
     """Serve the dashboard and its JSON API."""
     import uvloop
 
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     settings = load_settings()
     log_json()

@@ -17,7 +17,7 @@ def export(
 
     from retainer.insights.export import export_scores
     from retainer.schemas.days import today
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
     from retainer.store.connection import Connection
     from retainer.store.migration import check_readable
     from retainer.store.profiles import all_profiles

@@ -17,7 +17,7 @@ def simulate(
     """Write a history folder of simulated subscribers, ending yesterday."""
     from retainer.history import simulator
     from retainer.schemas.days import to_date, today
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     yesterday = today(load_settings().time_zone) - 1
     simulator.simulate(folder, subscribers, seed, last_day=yesterday)
@@ -29,10 +29,10 @@ def check(
     paths: Annotated[list[Path], typer.Argument(metavar="DIR", help="A history folder, or files.")],
 ) -> None:
     """Show what the files hold, what would be rejected, and whether their ids match up."""
-    from retainer.history.folder import open_history
-    from retainer.history.preview import preview
-    from retainer.history.report import report_lines
-    from retainer.schemas.loading import load_settings
+    from retainer.files.history import open_history
+    from retainer.files.preview import preview
+    from retainer.files.report import report_lines
+    from retainer.settings.load import load_settings
 
     with open_history(paths, load_settings()) as history:
         typer.echo("\n".join([*report_lines(history.report), "", *preview(history)]))

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from retainer.cli.app import FILES, app
-from retainer.cli.looking import AsJson
+from retainer.cli.inspect import AsJson
 from retainer.schemas.errors import RetainerError
 
 if TYPE_CHECKING:
     from retainer.schemas.outputs import Score
-    from retainer.schemas.settings import Settings
     from retainer.serving.rollout import Rollout
+    from retainer.settings.root import Settings
 
 models = typer.Typer(help="List versions, try one in shadow, promote and roll back.")
 app.add_typer(models, name="models", rich_help_panel=FILES)
@@ -41,8 +41,8 @@ def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
 def list_versions(as_json: AsJson = False) -> None:
     """Show every version with its labels and validation metrics."""
     from retainer.cli._reports import print_json, print_versions
-    from retainer.schemas.loading import load_settings
     from retainer.serving.catalogue import catalogue
+    from retainer.settings.load import load_settings
 
     settings = load_settings()
     entries = catalogue(settings)
@@ -80,7 +80,7 @@ def compare(
     from retainer.cli._reports import print_comparison, print_json
     from retainer.insights.shadow import compare_shadow
     from retainer.schemas.contract import MODELS
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     scores = asyncio.run(_shadowed_scores(load_settings(), hours))
     found = [c for name in ([model] if model else MODELS) if (c := compare_shadow(scores, name))]
@@ -120,8 +120,8 @@ def _roll(
 ) -> None:
     import asyncio
 
-    from retainer.schemas.loading import load_settings
     from retainer.serving.rollout import Rollout
+    from retainer.settings.load import load_settings
 
     asyncio.run(step(Rollout(load_settings(), timeout_s, typer.echo, offline)))
 
@@ -131,8 +131,8 @@ async def _shadowed_scores(settings: "Settings", hours: float) -> list["Score"]:
 
     import msgspec
 
+    from retainer.kafka.cluster import Cluster
     from retainer.schemas.outputs import Score
-    from retainer.stream.kafka import Cluster
 
     decode, since_ms = msgspec.json.Decoder(Score).decode, int((time.time() - hours * 3600) * 1000)
     async with Cluster(settings) as cluster:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retainer.cli.app import OPERATE, app
-from retainer.cli.looking import AsJson
+from retainer.cli.inspect import AsJson
 
 if TYPE_CHECKING:
     from retainer.insights.outcomes import Group, RuleOutcome
@@ -29,7 +29,7 @@ def outcomes(
 
     from retainer.cli._reports import print_json
     from retainer.dashboard.outcomes import read_outcomes
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     first_day = since.date() if since else datetime.date.min
     found = asyncio.run(read_outcomes(load_settings(), first_day))

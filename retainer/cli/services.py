@@ -13,7 +13,7 @@ def worker() -> None:
     """Score events from Kafka. Run as many as there are input partitions."""
     import uvloop
 
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
     from retainer.stream.service import run_worker
 
     settings = load_settings()
@@ -31,7 +31,7 @@ def serve(
     ] = None,
 ) -> None:
     """Stand in for TensorFlow Serving on one machine."""
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     settings = load_settings().serving
     log_json()

@@ -28,8 +28,8 @@ def demo(
 @app.command(rich_help_panel=START)
 def init() -> None:
     """Write a commented retainer.toml."""
-    from retainer.schemas.example import example_settings
-    from retainer.schemas.loading import settings_path
+    from retainer.settings.example import example_settings
+    from retainer.settings.load import settings_path
 
     path = settings_path()
     if path.exists():

@@ -13,7 +13,7 @@ def migrate() -> None:
     """Respell the stored ids as `country` has them, and merge one number's profiles."""
     import asyncio
 
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
     from retainer.store import migration
     from retainer.store.connection import Connection
 
@@ -35,13 +35,13 @@ def repair(
     import asyncio
     from contextlib import nullcontext
 
-    from retainer.history.folder import open_history
-    from retainer.history.report import print_report
-    from retainer.schemas.loading import load_settings
+    from retainer.files.history import open_history
+    from retainer.files.report import print_report
+    from retainer.jobs import repair as repairing
+    from retainer.kafka.cluster import Cluster
     from retainer.schemas.text import printable
+    from retainer.settings.load import load_settings
     from retainer.store.connection import Connection
-    from retainer.stream import repair as repairing
-    from retainer.stream.kafka import Cluster
 
     async def run() -> None:
         async with Connection(settings.redis) as redis, Cluster(settings) as cluster:

@@ -49,7 +49,7 @@ def train(
     ] = 0,
 ) -> None:
     """Learn to predict one column from the others, and to fill their gaps."""
-    from retainer.schemas.loading import load_settings
+    from retainer.settings.load import load_settings
 
     settings = load_settings()
     os.environ["KERAS_BACKEND"] = "tensorflow"  # only it can export
@@ -79,8 +79,8 @@ def predict(
     ] = None,
 ) -> None:
     """Print CSV with each row's probability of each class."""
-    from retainer.history.spreadsheets import as_text
-    from retainer.schemas.loading import load_settings
+    from retainer.files.spreadsheets import as_text
+    from retainer.settings.load import load_settings
     from retainer.training.table import commands
 
     scores = commands.predict(

@@ -27,8 +27,8 @@ def train(
 ) -> None:
     """Train both models on a history folder, and write a report."""
     from retainer.cli._erasures import erased_ids
-    from retainer.schemas.loading import load_settings
     from retainer.serving.repository import ModelRepository
+    from retainer.settings.load import load_settings
 
     settings = load_settings()
     if preset:

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from retainer.history.spreadsheets import as_text
+from retainer.files.spreadsheets import as_text
 from retainer.insights.alert_log import AlertFilter, find_alerts
 from retainer.insights.database import Database
 from retainer.schemas.outputs import Alert
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 
 _PAGE = 2000
 _FIELDS = [field for field in Alert.__struct_fields__ if field != "attributes"]

@@ -8,8 +8,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from retainer.schemas.dashboard import DashboardSettings, is_loopback
 from retainer.schemas.errors import RetainerError
+from retainer.settings.dashboard import DashboardSettings, is_loopback
 
 COOKIE = "retainer_session"
 _OPEN_PATHS = ("/login", "/healthz", "/static/style.css", "/static/icon.svg")  # they hold no data

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retainer.dashboard.monitor import Monitor
+from retainer.features.builder import build_features
 from retainer.insights.drift import SAMPLE, Drift, measure_drift
 from retainer.insights.scoreboard import Scoreboard
 from retainer.insights.shadow import ShadowComparison, compare_probabilities
-from retainer.profiles.features import build_features
 from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName, ServedVersion
 from retainer.schemas.errors import RetainerError
 from retainer.scoring.versions import resolve_versions

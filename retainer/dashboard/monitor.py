@@ -10,21 +10,21 @@ from functools import partial
 import structlog
 from filelock import FileLock, Timeout
 
+from retainer.dashboard.cache import Recent
 from retainer.dashboard.outcomes import judge
-from retainer.dashboard.recent import Recent
-from retainer.dashboard.recording import Recorder
-from retainer.dashboard.standings import Standings
+from retainer.dashboard.rankings import Standings
+from retainer.dashboard.recorder import Recorder
 from retainer.insights.band_history import BandCounts, record_bands
 from retainer.insights.database import Database, open_database
 from retainer.insights.outcomes import Judged, summarise_judged
 from retainer.insights.scoreboard import Scoreboard
+from retainer.jobs.status import read_status
+from retainer.kafka.cluster import Cluster
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
 from retainer.serving.client import ServingClient
+from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.workers import read_reports
-from retainer.stream.kafka import Cluster
-from retainer.stream.status import read_status
 
 log = structlog.get_logger()
 

@@ -3,17 +3,17 @@
 import datetime
 from functools import partial
 
-from retainer.dashboard.recording import Recorder
+from retainer.dashboard.recorder import Recorder
 from retainer.insights.alert_log import count_alerts
 from retainer.insights.database import Database, missed_warning, open_database
-from retainer.insights.judging import judge_due
 from retainer.insights.outcomes import Judged, Outcomes, summarise_judged, with_waiting
+from retainer.insights.verdicts import judge_due
+from retainer.kafka.cluster import Cluster
 from retainer.schemas.days import today
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.profiles import read_profiles
 from retainer.store.state import read_state
-from retainer.stream.kafka import Cluster
 
 
 async def read_outcomes(settings: Settings, since: datetime.date) -> Outcomes:

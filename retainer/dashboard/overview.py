@@ -7,9 +7,9 @@ from msgspec import Struct
 from retainer.dashboard.monitor import Monitor
 from retainer.insights.alert_log import AlertStatus, count_alerts
 from retainer.insights.band_history import BandCounts, Span, read_bands
+from retainer.jobs.status import Status
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import to_date, today
-from retainer.stream.status import Status
 
 ALERT_DAYS = 30
 

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, TypeAlias
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from retainer.dashboard.cache import Recent
 from retainer.dashboard.models import Models
 from retainer.dashboard.monitor import Monitor
-from retainer.dashboard.recent import Recent
 from retainer.insights.alert_log import AlertFilter, AlertStatus, Position
 from retainer.schemas.events import MAX_ID_CHARS
 from retainer.schemas.ids import stored_id

@@ -14,14 +14,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from retainer.dashboard import api, pages
+from retainer.dashboard.cache import Recent
 from retainer.dashboard.guard import Guard, check_address
 from retainer.dashboard.models import read_models
 from retainer.dashboard.monitor import Monitor, open_monitor
-from retainer.dashboard.recent import Recent
-from retainer.schemas.dashboard import DashboardSettings
+from retainer.kafka.cluster import client_options
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
-from retainer.stream.kafka import client_options
+from retainer.settings.dashboard import DashboardSettings
+from retainer.settings.root import Settings
 
 log = structlog.get_logger()
 

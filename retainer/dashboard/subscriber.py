@@ -2,18 +2,18 @@
 
 import asyncio
 
+from retainer.alerts.explain import Explanation, explain
 from retainer.dashboard.monitor import Monitor
+from retainer.features.builder import build_features
 from retainer.insights.alert_log import AlertFilter, find_alerts
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes, Erased
-from retainer.profiles.features import build_features
-from retainer.profiles.merging import merge
+from retainer.profiles.merge import merge
 from retainer.schemas.contract import ModelName
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import Alert
-from retainer.scoring.explaining import Explanation, explain
 from retainer.scoring.subscriber import SubscriberView, view_subscriber
 from retainer.scoring.versions import resolve_versions
 from retainer.store.migration import check_readable

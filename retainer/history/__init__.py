@@ -1,1 +1,1 @@
-"""Users' files in, and the simulator."""
+"""The simulator, under the name by which the manual imports it."""

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.features.builder import Features
+from retainer.features.drift import bin_counts, stability_index
 from retainer.profiles.batch import Profiles
-from retainer.profiles.drift import bin_counts, stability_index
-from retainer.profiles.features import Features
 from retainer.schemas.contract import MODELS, Reference, ServedVersion
 
 Level: TypeAlias = Literal["stable", "shifting", "moved"]

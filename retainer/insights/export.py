@@ -11,16 +11,16 @@ import numpy as np
 import polars as pl
 
 from retainer.alerts import policy
-from retainer.history.spill import Spill, open_spill
-from retainer.history.spreadsheets import as_text
+from retainer.alerts.decide import subject_of
+from retainer.features.builder import build_features
+from retainer.files.spill import Spill, open_spill
+from retainer.files.spreadsheets import as_text
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
-from retainer.profiles.features import build_features
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.rules import AlertPolicy
-from retainer.scoring.deciding import subject_of
+from retainer.settings.rules import AlertPolicy
 
 _ID = "subscriber_id"
 _PARTS = 64  # rows are filed by id, so that repeats are found with one part in memory at a time

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from retainer.alerts.consent import Consent
 from retainer.insights.database import Database
+from retainer.profiles.consent import Consent
 
 
 def record_consents(database: Database, consents: Mapping[str, Consent]) -> None:

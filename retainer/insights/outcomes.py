@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 import msgspec
 import polars as pl
 
+from retainer.features.labels import UNDECIDED, WAIT_DAYS
 from retainer.insights.alert_log import Tally
 from retainer.insights.database import Database
 from retainer.insights.intervals import Estimate, difference, share
-from retainer.profiles.labels import UNDECIDED, WAIT_DAYS
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_day
 

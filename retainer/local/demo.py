@@ -13,8 +13,12 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from retainer.history.folder import History, open_history
+from retainer.files.history import History, open_history
 from retainer.history.simulator import simulate
+from retainer.jobs import send
+from retainer.jobs.backfill import backfill
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.producer import Producer
 from retainer.local.demo_models import demo_models
 from retainer.local.demo_token import users_token
 from retainer.local.stack import Stack, open_stack
@@ -22,14 +26,10 @@ from retainer.local.up import print_addresses
 from retainer.schemas.days import to_date, today
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.outputs import Alert
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
 from retainer.store.state import Partition
-from retainer.stream import sending
-from retainer.stream.backfill import backfill
-from retainer.stream.kafka import Cluster
-from retainer.stream.producer import Producer
 
 _SUBSCRIBERS = 8000
 _LIVE_DAYS = 3  # older days would be too stale to alert on
@@ -97,8 +97,8 @@ async def _stream(settings: Settings, history: History, last_day: int) -> None:
     async with Producer(settings.kafka) as producer, Connection(settings.redis) as redis:
         for day in range(last_day - _LIVE_DAYS + 1, last_day + 1):
             console.print(f"Streaming {to_date(day)}", style="bold")
-            for source, frame in sending.in_order(history, day, day):
-                messages = sending.to_messages(frame, source, settings)
+            for source, frame in send.in_order(history, day, day):
+                messages = send.to_messages(frame, source, settings)
                 for start in range(0, len(messages), step):
                     topic, some = settings.kafka.topic(source), messages[start : start + step]
                     sent = _retry_until_available(partial(producer.deliver, topic, some))

@@ -16,7 +16,7 @@ from retainer.schemas.errors import RetainerError
 
 # Another population than the one that is streamed, so the models have seen nobody's future.
 _COMMANDS = (("simulate", "history", "--subscribers", 8000, "--seed", 1), ("train", "history"))
-_SHAPED_BY = ("history/simulator", "profiles", "training")
+_SHAPED_BY = ("history/simulator", "profiles", "features", "training")
 
 
 def demo_models(console: Console) -> Path:

@@ -4,7 +4,7 @@ import os
 import tomllib
 from contextlib import suppress
 
-from retainer.schemas.loading import parse_settings, settings_path
+from retainer.settings.load import parse_settings, settings_path
 
 
 def users_token() -> str | None:

@@ -15,7 +15,7 @@ from retainer.local.processes import LOOPBACK, Child, free_port, is_listening, r
 from retainer.local.redis import LocalRedis
 from retainer.local.supervisor import Supervisor
 from retainer.schemas.errors import NeedsBackfillError, RetainerError, UnavailableError
-from retainer.schemas.loading import (
+from retainer.settings.load import (
     RUNNING_FILE,
     STATE_FOLDER,
     Running,
@@ -23,7 +23,7 @@ from retainer.schemas.loading import (
     load_settings,
     merged,
 )
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.workers import WorkerReport, read_reports
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from rich.console import Console
 
+from retainer.jobs.status import read_status
 from retainer.local.stack import Stack, open_stack
-from retainer.schemas.loading import STATE_FOLDER, load_settings
+from retainer.settings.load import STATE_FOLDER, load_settings
 from retainer.store.connection import public_address
-from retainer.stream.status import read_status
 
 
 def run_up() -> None:

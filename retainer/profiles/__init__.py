@@ -1,1 +1,1 @@
-"""Pure profile logic: the 180-day window, its bytes, merging events, model inputs."""
+"""Pure: the stored form of a profile, and merging events into it."""

@@ -17,7 +17,7 @@ from retainer.profiles.details import Details
 from retainer.profiles.details_list import DetailsList, joined
 from retainer.profiles.formats import upgraded
 from retainer.profiles.layout import FIXED, FORMAT
-from retainer.profiles.scanning import Buffer, Positions
+from retainer.profiles.msgpack_scan import Buffer, Positions
 from retainer.profiles.traits import read_traits
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 

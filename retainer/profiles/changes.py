@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.consent import Consent, Statement, opt_out_ms
+from retainer.profiles.consent import Consent, Statement, opt_out_ms
 from retainer.profiles.details import Handset
 from retainer.schemas.attributes import AttributeValue
 from retainer.schemas.days import NO_DAY

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from retainer.alerts.consent import Consent
-from retainer.alerts.state import RuleState
+from retainer.profiles.consent import Consent
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.attributes import AttributeValue, category_key
 
 MAX_HANDSETS = 12

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from retainer.profiles.details import Details
-from retainer.profiles.scanning import Buffer, Positions, outline
+from retainer.profiles.msgpack_scan import Buffer, Positions, outline
 
 ATTRIBUTES, HANDSETS, _SUMMARIES = map(
     Details.__struct_fields__.index, ("attributes", "handsets", "summaries")

@@ -3,14 +3,14 @@
 import msgspec
 import numpy as np
 
-from retainer.alerts.consent import Consent, opt_out_ms
 from retainer.profiles.attributes import note_reissue
+from retainer.profiles.consent import Consent, opt_out_ms
 from retainer.profiles.details import Dated, Details
 from retainer.profiles.layout import ADDED_IN_3, FIXED, FORMAT, SIZE
 from retainer.schemas.attributes import JOINED, LEFT
 from retainer.schemas.days import NO_DAY
-from retainer.schemas.settings import Settings
 from retainer.schemas.values import Moment
+from retainer.settings.root import Settings
 
 _LAST_DAY = 2_932_896  # 9999-12-31
 _decode = msgspec.msgpack.Decoder(Details).decode

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles.kernels import kernel
-from retainer.profiles.scanning import Buffer, Positions
+from retainer.profiles.msgpack_scan import Buffer, Positions
 from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.rules import RISE_DAYS
+from retainer.settings.rules import RISE_DAYS
 
 FORMAT = 3
 

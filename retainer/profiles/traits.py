@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.profiles import scanning
+from retainer.profiles import msgpack_scan
 from retainer.profiles.details import Handset
 from retainer.profiles.details_list import ATTRIBUTES, HANDSETS, DetailsList, joined
-from retainer.profiles.scanning import FLAG, FLOAT, INTEGER, Buffer, Positions, numbers_at
+from retainer.profiles.msgpack_scan import FLAG, FLOAT, INTEGER, Buffer, Positions, numbers_at
 from retainer.schemas.attributes import JOINED, LEFT, category_key
 from retainer.schemas.days import NO_DAY
 
@@ -47,11 +47,11 @@ def read_traits(details: DetailsList, kinds: Mapping[str, str] | None = None) ->
     """`kinds` names the attributes that are wanted, and their types."""
     kinds, (buffer, outline) = kinds or {}, details.encoded()
     names = list(dict.fromkeys([*kinds, JOINED, LEFT]))
-    found, last_described = scanning.find_attributes(
+    found, last_described = msgpack_scan.find_attributes(
         buffer, outline[:, ATTRIBUTES].copy(), *joined([name.encode() for name in names])
     )
     at = dict(zip(names, found, strict=True))
-    found, counts = scanning.find_handsets(buffer, outline[:, HANDSETS].copy())
+    found, counts = msgpack_scan.find_handsets(buffer, outline[:, HANDSETS].copy())
     handset = dict(zip(Handset.__struct_fields__, found, strict=True))
 
     last_seen = np.full(len(details), NO_DAY, np.int32)
@@ -79,7 +79,7 @@ def read_traits(details: DetailsList, kinds: Mapping[str, str] | None = None) ->
 
 
 def _keys(buffer: Buffer, positions: Positions) -> NDArray[np.object_]:
-    which, spans = scanning.texts_at(buffer, positions)
+    which, spans = msgpack_scan.texts_at(buffer, positions)
     view = buffer.data
     keys = [category_key(str(view[start:end], "utf-8")) for start, end in spans.tolist()]
     return np.array(keys, object)[which]

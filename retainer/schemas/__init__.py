@@ -1,1 +1,1 @@
-"""What crosses a boundary: events, scores, alerts, settings and the models' contract."""
+"""What crosses a boundary: messages, the rules for values and the models' contract."""

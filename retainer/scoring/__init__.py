@@ -1,1 +1,1 @@
-"""Score, decide and explain, given a predictor. Shared by worker, sweep and backtest."""
+"""Features to the model server, and scores back into the profiles."""

@@ -1,43 +1,45 @@
-"""Scores profiles, decides their alerts and explains them."""
+"""Takes profiles to the model server, and writes the scores back into them."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.quotas import Ledger
+from retainer.features.builder import Features, build_features
+from retainer.features.inputs import model_inputs
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
-from retainer.profiles.features import Features, build_features
-from retainer.profiles.inputs import model_inputs
 from retainer.schemas.contract import PREDICT, RESUME, ModelName, Predictor, ServedVersion
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import UnavailableError
-from retainer.schemas.settings import Settings
 from retainer.schemas.vocabulary import encode_text
-from retainer.scoring.deciding import Raised, decide
-from retainer.scoring.explaining import explain
+from retainer.scoring.embedding_cache import Summaries
 from retainer.scoring.scores import Prediction, record_scores
-from retainer.scoring.summaries import Summaries
 from retainer.scoring.versions import Versions, resolve_versions
+from retainer.settings.root import Settings
 
 
 @dataclass
 class Assessment:
+    versions: Versions
     scored: NDArray[np.bool_]  # false where a model's answer was no probability
     features: Features
-    raised: list[Raised] = field(default_factory=list)
-    shadow: dict[ModelName, Prediction] = field(default_factory=dict)
-    shadow_dropped: list[ModelName] = field(default_factory=list)  # the server gave no answer
+    shadow: dict[ModelName, Prediction]
+    # Until a first day has closed, no silence is known, and usage looks unlike any in training.
+    before_first_close: bool
+
+    @property
+    def shadow_dropped(self) -> list[ModelName]:
+        """The shadow models for which the server gave no answer."""
+        return [model for model in self.versions.shadow if model not in self.shadow]
 
 
 class Scorer:
-    def __init__(self, predictor: Predictor, ledger: Ledger, settings: Settings) -> None:
+    def __init__(self, predictor: Predictor, settings: Settings) -> None:
         self._predictor = predictor
-        self._ledger = ledger
         self._settings = settings
         self.versions = Versions()
 
@@ -45,10 +47,8 @@ class Scorer:
         attributes = self._settings.attributes
         self.versions = await resolve_versions(self._predictor, attributes, self.versions)
 
-    async def assess(
-        self, profiles: Profiles, calendar: Calendar, now: datetime, *, alerting: bool = True
-    ) -> Assessment:
-        """Writes scores and alert state into `profiles`. `now` is in the operator's zone."""
+    async def assess(self, profiles: Profiles, calendar: Calendar, now: datetime) -> Assessment:
+        """Writes the scores into `profiles`."""
         versions = self.versions  # one version per model for the whole batch
         reads_usage = any(served.description.reads_usage for served in versions.live.values())
         features = build_features(profiles, calendar, self._settings.attributes)
@@ -64,22 +64,8 @@ class Scorer:
         record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
         profiles.fixed["active"], profiles.fixed["table_only"] = features.active, not reads_usage
         profiles.fixed["basis"] = np.where(scored, versions.basis(calendar), 0)
-
-        dropped = [model for model in versions.shadow if model not in shadow]
-        assessment = Assessment(scored, features, shadow=shadow, shadow_dropped=dropped)
-        # Until a first day has closed, no silence is known, and usage looks unlike any in training.
-        blind = reads_usage and last_closed(calendar) == NO_DAY
-        if alerting and not blind:
-            assessment.raised = await decide(
-                profiles, features, scored, versions, self._settings, self._ledger, now
-            )
-            await asyncio.gather(
-                *(
-                    self._add_reasons(served, profiles, assessment)
-                    for served in versions.live.values()
-                )
-            )
-        return assessment
+        before_first_close = reads_usage and last_closed(calendar) == NO_DAY
+        return Assessment(versions, scored, features, shadow, before_first_close)
 
     async def _predict_all(
         self, versions: dict[ModelName, ServedVersion], features: Features, keeper: Profiles | None
@@ -111,13 +97,3 @@ class Scorer:
             return await self._predict_all(versions.shadow, features, keeper=None)
         except UnavailableError:
             return {}  # a candidate must never hold up the live models
-
-    async def _add_reasons(
-        self, served: ServedVersion, profiles: Profiles, assessment: Assessment
-    ) -> None:
-        model = served.description.model
-        raised = [entry for entry in assessment.raised if entry.alert.model == model]
-        rows = [row for row, _ in raised]
-        explanations = await explain(self._predictor, served, profiles, assessment.features, rows)
-        for (_, alert), explanation in zip(raised, explanations, strict=True):
-            alert.reasons, alert.missing_inputs = explanation.reasons, explanation.missing_inputs

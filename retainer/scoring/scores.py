@@ -11,7 +11,7 @@ from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import NO_DAY, to_date
 from retainer.schemas.outputs import ModelScore, Score
-from retainer.schemas.rules import RISE_DAYS
+from retainer.settings.rules import RISE_DAYS
 
 _DECIMALS = 7  # all that float32 holds; more would only lengthen the JSON
 _to_date = cache(to_date)

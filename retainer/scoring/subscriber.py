@@ -6,17 +6,17 @@ import math
 import numpy as np
 from msgspec import Struct
 
+from retainer.features.usage import daily_totals, window_ends
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.details import Handset
-from retainer.profiles.usage import daily_totals, window_ends
 from retainer.schemas.attributes import readable
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS, to_date
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.events import FEEDS, USAGE_FIELDS, Feed
 from retainer.schemas.outputs import Score
-from retainer.schemas.rules import AlertPolicy
 from retainer.scoring.scores import score_messages
+from retainer.settings.rules import AlertPolicy
 
 
 class Window(Struct):

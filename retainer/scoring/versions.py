@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from retainer.features.inputs import why_unfeedable
 from retainer.profiles.calendar import Calendar
-from retainer.profiles.inputs import why_unfeedable
 from retainer.profiles.layout import FORMAT
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import (

@@ -4,11 +4,11 @@ import datetime
 
 from msgspec import Struct
 
-from retainer.profiles.inputs import why_unfeedable
+from retainer.features.inputs import why_unfeedable
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
 from retainer.serving.repository import ModelRepository, Served
+from retainer.settings.root import Settings
 
 
 class VersionEntry(Struct):

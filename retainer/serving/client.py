@@ -19,10 +19,10 @@ from retainer.schemas.contract import (
     Tensors,
 )
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
-from retainer.schemas.servers import ServingSettings, Tls
 from retainer.serving import wire
 from retainer.serving.concurrency import ConcurrencyLimit
 from retainer.serving.parts import join_parts, row_count, split_rows
+from retainer.settings.servers import ServingSettings, Tls
 
 _OPTIONS = [
     # One connection sticks to one replica; this spreads calls over all that a name resolves to.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import grpc
 
-from retainer.schemas.servers import ServingSettings
 from retainer.serving.client import ServingClient, ServingError
+from retainer.settings.servers import ServingSettings
 
 # A proxy may stand for many replicas, which calls visit in turn. This many answers in a row have
 # then come from all of them.

@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 
 from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL, ModelName
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
 from retainer.serving.catalogue import version_entry
 from retainer.serving.client import ServingClient, split_addresses
 from retainer.serving.replicas import Check, Straggler, find_stragglers
 from retainer.serving.repository import CONFIG_NAME, PREVIOUS_LABEL, ModelRepository
+from retainer.settings.root import Settings
 
 _POLL_S = 0.2
 

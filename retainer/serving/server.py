@@ -17,11 +17,11 @@ from tensorflow_serving.apis import (
 
 from retainer.schemas.contract import MAX_BATCH, PREDICT
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.servers import Tls
 from retainer.serving import wire
 from retainer.serving.loaded import LoadedModel, LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.saved_model import SavedModel
+from retainer.settings.servers import Tls
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.servers import RedisSettings
+from retainer.settings.servers import RedisSettings
 from retainer.store.sentinel import SentinelClient
 from retainer.store.sockets import SocketGroup, socket_class
 

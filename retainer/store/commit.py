@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.consent import Consent
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes
-from retainer.profiles.merging import Merged, merge
+from retainer.profiles.consent import Consent
+from retainer.profiles.merge import Merged, merge
 from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 from retainer.store.counts import counts_key, filled_field, utc_day

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from redis import exceptions
 
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
-from retainer.schemas.servers import RedisSettings
+from retainer.settings.servers import RedisSettings
 from retainer.store.clients import open_client
 from retainer.store.commit_history import CommitHistory
 from retainer.store.hash_tags import CLUSTER_BUCKETS, HashTags

@@ -5,8 +5,8 @@ from typing import cast
 
 import msgspec
 
-from retainer.alerts.quotas import Claim
 from retainer.schemas.outputs import WithheldReason
+from retainer.schemas.quotas import Claim
 from retainer.store.connection import Connection
 
 

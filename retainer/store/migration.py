@@ -11,12 +11,12 @@ from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.profiles.formats import update_details
 from retainer.profiles.layout import FORMAT
-from retainer.profiles.merging import Merged
-from retainer.profiles.respelling import as_events, inherit_alerts
+from retainer.profiles.merge import Merged
+from retainer.profiles.respell import as_events, inherit_alerts
 from retainer.schemas.days import NO_DAY, clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.ids import stored_id
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.commit import Update, commit, merge_quietly
 from retainer.store.connection import Connection
 from retainer.store.damaged import note_damaged

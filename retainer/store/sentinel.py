@@ -7,7 +7,7 @@ from redis.asyncio import Redis
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 
 from retainer.schemas.errors import RetainerError, UnavailableError
-from retainer.schemas.servers import SentinelSettings
+from retainer.settings.servers import SentinelSettings
 from retainer.store.refusals import is_permanent, reason
 
 _DEFAULT_PORT = 26379

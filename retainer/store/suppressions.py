@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator
 import msgspec
 import numpy as np
 
-from retainer.alerts.consent import Consent
-from retainer.alerts.state import RuleState
 from retainer.profiles.batch import Profiles
+from retainer.profiles.consent import Consent
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.days import NO_DAY
 from retainer.store.connection import Connection
 from retainer.store.scan import PAGE

@@ -1,1 +1,1 @@
-"""Faust agents, topics, the order of a batch, closing days and the sweep."""
+"""The worker: the Faust agent, one batch, recovery, closing days and the sweep."""

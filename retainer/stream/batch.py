@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.alerts.alerter import Alerter
+from retainer.kafka.cluster import INPUTS
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
-from retainer.profiles.merging import merge
+from retainer.profiles.merge import merge
 from retainer.schemas.contract import MAX_BATCH, ModelName
 from retainer.schemas.days import to_day
 from retainer.schemas.outputs import DeadLetter
-from retainer.schemas.settings import Settings
 from retainer.scoring.scorer import Scorer
 from retainer.scoring.scores import Prediction
+from retainer.settings.root import Settings
 from retainer.store.commit import Update, commit
 from retainer.store.connection import Connection
 from retainer.store.counts import utc_day
@@ -25,9 +27,8 @@ from retainer.store.migration import is_migrated
 from retainer.store.profiles import read_profiles
 from retainer.store.sent_files import as_first_sent
 from retainer.store.state import RestartedError, Spans, State, read_state
-from retainer.stream.kafka import INPUTS
 from retainer.stream.metrics import Metrics
-from retainer.stream.publishing import Publisher
+from retainer.stream.publisher import Publisher
 
 PART_SUBSCRIBERS = MAX_BATCH
 _LANES = 4  # parts in flight. More keep the cores busier, and cost 15 MB each
@@ -55,6 +56,7 @@ class Underway(NamedTuple):
 class BatchRunner:
     redis: Connection
     scorer: Scorer
+    alerter: Alerter
     publisher: Publisher
     settings: Settings
     metrics: Metrics
@@ -157,9 +159,10 @@ class BatchRunner:
         if not (stale.any() and self.scorer.versions.live):
             return {}  # once a model is served, the sweep scores what has been merged meanwhile
         chosen, now = profiles.where(stale), datetime.now(self.settings.time_zone)
+        assessment = await self.scorer.assess(chosen, calendar, now)
         # The sweep that follows a backfill only scores: history raises no alerts.
-        alerting = not (sweeping and state.just_backfilled(to_day(now.date())))
-        assessment = await self.scorer.assess(chosen, calendar, now, alerting=alerting)
+        quiet = sweeping and state.just_backfilled(to_day(now.date()))
+        raised = [] if quiet else await self.alerter.raise_alerts(chosen, assessment, now)
         if chosen is not profiles:
             profiles.fixed[stale] = chosen.fixed
 
@@ -168,7 +171,7 @@ class BatchRunner:
         update.write |= stale
         update.announce[rows] = assessment.scored
         update.unscored[rows] = ~assessment.scored
-        update.alerts = [(rows[row], alert) for row, alert in assessment.raised]
+        update.alerts = [(rows[row], alert) for row, alert in raised]
         return {model: found.spread(stale) for model, found in assessment.shadow.items()}
 
     def _long_gone(self, update: Update, calendar: Calendar) -> NDArray[np.bool_]:

@@ -16,9 +16,9 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-from retainer.schemas.servers import KafkaSettings
+from retainer.kafka.cluster import input_topics, stop_consumer
+from retainer.settings.servers import KafkaSettings
 from retainer.store.state import Partition
-from retainer.stream.kafka import input_topics, stop_consumer
 from retainer.stream.reader import Fetch, Reader
 
 

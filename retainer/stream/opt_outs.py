@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from retainer.alerts.consent import Consent
+from retainer.kafka.cluster import Cluster
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes, ConsentUpdate
+from retainer.profiles.consent import Consent
 from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import OptOut
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.commit import Update, merge_quietly
 from retainer.store.connection import Connection
 from retainer.store.scan import PAGE
-from retainer.stream.kafka import Cluster
 
 _decode = msgspec.json.Decoder(OptOut).decode
 

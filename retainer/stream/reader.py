@@ -9,11 +9,11 @@ from typing import Any
 import structlog
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
+from retainer.kafka.cluster import client_options, kafka_errors
 from retainer.schemas.errors import UnavailableError
-from retainer.schemas.servers import KafkaSettings
+from retainer.settings.servers import KafkaSettings
 from retainer.store.state import Partition
-from retainer.stream.kafka import client_options, kafka_errors
-from retainer.stream.shares import shares
+from retainer.stream.fetch_allocation import shares
 
 log = structlog.get_logger()
 

@@ -6,24 +6,24 @@ from contextlib import suppress
 
 import msgspec
 
+from retainer.alerts.decide import subject_of
 from retainer.alerts.quotas import claim_for
-from retainer.alerts.state import RuleState
+from retainer.kafka.cluster import Cluster, Extent
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.days import to_day, today
 from retainer.schemas.errors import NeedsBackfillError
 from retainer.schemas.ids import stored_id
 from retainer.schemas.outputs import Alert
-from retainer.schemas.rules import Rule
-from retainer.schemas.settings import Settings
-from retainer.scoring.deciding import subject_of
+from retainer.settings.root import Settings
+from retainer.settings.rules import Rule
 from retainer.store import state as stored
 from retainer.store.commit import Update, merge_quietly
 from retainer.store.connection import Connection
 from retainer.store.ledger import RedisLedger
 from retainer.store.state import EmptiedError, Partition, State, read_state
-from retainer.stream.erasure import apply_erasures, read_erasures
-from retainer.stream.kafka import Cluster, Extent
+from retainer.stream.erasures import apply_erasures, read_erasures
 from retainer.stream.opt_outs import restore_opt_outs
 
 _CLOCK_MARGIN_MS = 600_000  # workers' clocks may differ by this much

@@ -9,23 +9,24 @@ from contextlib import AsyncExitStack, suppress
 
 import structlog
 
+from retainer.alerts.alerter import Alerter
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.producer import Producer
 from retainer.schemas.errors import UnavailableError
-from retainer.schemas.settings import Settings
 from retainer.scoring.scorer import Scorer
 from retainer.serving.client import ServingClient
+from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.ledger import RedisLedger
 from retainer.store.state import refuse_eviction
 from retainer.store.workers import withdraw_report
 from retainer.stream.batch import BatchRunner
 from retainer.stream.faust_app import build_app
-from retainer.stream.kafka import Cluster
 from retainer.stream.metrics import Metrics
 from retainer.stream.probes import Health, start_probes
-from retainer.stream.producer import Producer
-from retainer.stream.publishing import Publisher
+from retainer.stream.publisher import Publisher
 from retainer.stream.recovery import check_marker
-from retainer.stream.warming import load_kernels
+from retainer.stream.warm_up import load_kernels
 from retainer.stream.worker import Worker, patiently
 
 log = structlog.get_logger()
@@ -62,8 +63,9 @@ async def _run(settings: Settings) -> None:
         await patiently(cluster.ensure_topics, health)
         await patiently(lambda: check_marker(redis, cluster, settings), health)
 
-        scorer = Scorer(models, RedisLedger(redis), settings)
-        runner = BatchRunner(redis, scorer, Publisher(redis, producer, settings), settings, metrics)
+        scorer, alerter = Scorer(models, settings), Alerter(models, RedisLedger(redis), settings)
+        publisher = Publisher(redis, producer, settings)
+        runner = BatchRunner(redis, scorer, alerter, publisher, settings, metrics)
         worker = Worker(runner, cluster, health, http)
         await worker.start()
         app = build_app(settings.kafka, worker)

@@ -11,19 +11,19 @@ from typing import Any, TypeVar
 
 import structlog
 
+from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.decoder import Decoder
 from retainer.schemas.days import clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.store.migration import ensure_migrated
 from retainer.store.state import BehindError, Partition, RestartedError, State
 from retainer.store.workers import WorkerReport, publish_report
 from retainer.stream.batch import BatchRunner, Underway, Work
-from retainer.stream.chores import Chores
-from retainer.stream.closing import due_day
-from retainer.stream.decoding import Decoder
-from retainer.stream.kafka import Cluster, input_topics
+from retainer.stream.maintenance import Chores
 from retainer.stream.probes import STARTING, Health
 from retainer.stream.reader import Fetch
 from retainer.stream.recovery import recover, starting_offsets
+from retainer.stream.watermarks import due_day
 
 log = structlog.get_logger()
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
-from retainer.profiles.drift import bins_of, reference_of
+from retainer.features.drift import bins_of, reference_of
 from retainer.training.examples import Examples
 
 Flags: TypeAlias = NDArray[np.bool_]

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar, FilledCounts
-from retainer.profiles.changes import Changes
-from retainer.profiles.features import (
+from retainer.features.builder import (
     DERIVED_INPUTS,
     TENSOR_GROUPS,
     attribute_inputs,
     build_features,
     training_inputs,
 )
-from retainer.profiles.inputs import model_inputs
-from retainer.profiles.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
-from retainer.profiles.merging import merge
-from retainer.profiles.snapshot import calendar_on
+from retainer.features.inputs import model_inputs
+from retainer.features.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
+from retainer.features.snapshot import calendar_on
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar, FilledCounts
+from retainer.profiles.changes import Changes
+from retainer.profiles.merge import merge
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import FEATURE_VERSION, Description, ModelName, Tensors
 from retainer.schemas.days import NO_DAY
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.training.network import take_rows
 
 

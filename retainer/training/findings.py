@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from retainer.profiles.drift import reference_of
-from retainer.profiles.labels import WAIT_DAYS
+from retainer.features.drift import reference_of
+from retainer.features.labels import WAIT_DAYS
 from retainer.schemas.contract import Description, ModelName
 from retainer.schemas.days import to_date
 from retainer.training.baselines import LIGHTGBM, LIGHTGBM_SETTINGS, Trees, rule_scores

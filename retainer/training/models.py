@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from retainer.profiles.features import TENSOR_GROUPS
-from retainer.profiles.labels import LOST
+from retainer.features.builder import TENSOR_GROUPS
+from retainer.features.labels import LOST
 from retainer.schemas.contract import Description, ModelInput
 from retainer.schemas.events import FEEDS
-from retainer.schemas.training import Preset
+from retainer.settings.training import Preset
 from retainer.training.examples import Examples
 from retainer.training.mlt_dae import fit_mlt_dae
 from retainer.training.mrpm import fit_mrpm

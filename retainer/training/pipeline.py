@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from retainer.history.folder import History, open_history
-from retainer.history.report import report_lines
+from retainer.features.builder import attribute_inputs, training_inputs
+from retainer.files.history import History, open_history
+from retainer.files.report import report_lines
 from retainer.profiles.changes import Changes
-from retainer.profiles.features import attribute_inputs, training_inputs
 from retainer.schemas.contract import ModelName
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
 from retainer.serving.repository import ModelRepository
+from retainer.settings.root import Settings
 from retainer.training.calibration import calibrate
 from retainer.training.examples import Sample, fill_samples
 from retainer.training.export import export

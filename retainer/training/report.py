@@ -5,13 +5,13 @@ from pathlib import Path
 
 import jinja2
 
-from retainer.history.folder import History
-from retainer.history.report import report_lines
-from retainer.profiles.snapshot import calendar_on
+from retainer.features.snapshot import calendar_on
+from retainer.files.history import History
+from retainer.files.report import report_lines
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.events import FEEDS
-from retainer.schemas.training import ChurnLabel
+from retainer.settings.training import ChurnLabel
 from retainer.training.charts import charts
 from retainer.training.findings import NETWORKS, Findings
 from retainer.training.splits import usage_span

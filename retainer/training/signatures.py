@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from retainer.profiles.features import TENSOR_GROUPS
+from retainer.features.builder import TENSOR_GROUPS
 from retainer.schemas.contract import Description, Tensors
 from retainer.training.calibration import Calibration
 from retainer.training.network import Network, take_rows

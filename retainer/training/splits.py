@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from retainer.features.labels import WAIT_DAYS
 from retainer.profiles.calendar import FilledCounts
-from retainer.profiles.labels import WAIT_DAYS
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.training.examples import Examples, Sample, offered_inputs
 
 CUT_OFF_STEP_DAYS = 15  # divides both waits, so models share days; and each is another weekday

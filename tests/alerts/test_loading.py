@@ -3,7 +3,7 @@
 import pytest
 
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retainer.alerts.policy import Subject, alert_id, deliver_after, in_holdout, matches, obstacle
-from retainer.schemas.loading import parse_settings
-from retainer.schemas.rules import AlertPolicy, Rule
+from retainer.settings.load import parse_settings
+from retainer.settings.rules import AlertPolicy, Rule
 from tests.builders import TODAY
 
 LONDON = ZoneInfo("Europe/London")

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from retainer.history.folder import open_history
-from retainer.stream import sending
-from retainer.stream.backfill import backfill
+from retainer.files.history import open_history
+from retainer.jobs import send
+from retainer.jobs.backfill import backfill
 from tests.dashboard.site import ODD_IDS, ODD_PLAN, Site, add_watched, publish
 from tests.deployment import YESTERDAY, Deployment
 
@@ -33,8 +33,8 @@ def running(tmp_path_factory, kafka, redis, model_server, history, models):
         site = Site(it).start()
         with open_history([history], it.settings) as files:
             asyncio.run(backfill(files, it.settings, {}, last_day=YESTERDAY - 1))
-            for source, frame in sending.in_order(files, YESTERDAY, YESTERDAY):
-                publish(it, source, sending.to_messages(frame, source, it.settings))
+            for source, frame in send.in_order(files, YESTERDAY, YESTERDAY):
+                publish(it, source, send.to_messages(frame, source, it.settings))
         add_watched(it, ODD_IDS)
         it.start_worker()
         it.drain(closed_through=YESTERDAY)

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from retainer.kafka.producer import Producer
 from retainer.local.processes import LOOPBACK, free_port
-from retainer.stream.producer import Producer
 from tests.deployment import call_event, wait_until
 
 # Each is markup, a formula, or something that an address could make more of than text.

@@ -8,7 +8,7 @@ import pytest
 from retainer.dashboard import api, pages, server
 from retainer.dashboard.guard import COOKIE, check_address
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 from tests.dashboard.site import Site
 from tests.deployment import Deployment
 

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from retainer.dashboard import charts, export, pages, recent, standings
+from retainer.dashboard import cache, charts, export, pages, rankings
 from retainer.dashboard.models import ModelReport, Models, compare
 from retainer.dashboard.overview import Health
 from retainer.insights.alert_log import AlertFilter, record_alerts
@@ -16,9 +16,9 @@ from retainer.insights.database import open_database
 from retainer.insights.drift import Bin, Drift
 from retainer.insights.scoreboard import BANDS, Scoreboard
 from retainer.schemas.outputs import ModelScore
-from retainer.schemas.settings import Settings
 from retainer.scoring.subscriber import Window
 from retainer.serving.catalogue import VersionEntry
+from retainer.settings.root import Settings
 from tests.dashboard.site import ODD_PLAN
 from tests.insights.messages import alert, score
 
@@ -84,7 +84,7 @@ async def test_an_export_of_many_pages_has_one_header_and_every_row(tmp_path, mo
 
 
 async def test_many_askers_share_one_fetch_and_a_stuck_one_holds_nobody_up(monkeypatch):
-    monkeypatch.setattr(recent, "_PATIENCE_S", 0.01)
+    monkeypatch.setattr(cache, "_PATIENCE_S", 0.01)
     calls, answered = [], asyncio.Event()
 
     async def fetch():
@@ -92,7 +92,7 @@ async def test_many_askers_share_one_fetch_and_a_stuck_one_holds_nobody_up(monke
         await answered.wait()
         return "value"
 
-    value = recent.Recent(fetch, fresh_s=1000)
+    value = cache.Recent(fetch, fresh_s=1000)
     assert await asyncio.gather(value.get(), value.get()) == [None, None]
     answered.set()
     await asyncio.sleep(0)
@@ -100,10 +100,10 @@ async def test_many_askers_share_one_fetch_and_a_stuck_one_holds_nobody_up(monke
 
 
 def test_standings_are_reused_but_not_past_an_erasure_or_the_end_of_a_replay(monkeypatch):
-    monkeypatch.setattr(standings, "_REUSED_S_PER_SUBSCRIBER", 1000)
+    monkeypatch.setattr(rankings, "_REUSED_S_PER_SUBSCRIBER", 1000)
     board = Scoreboard()
     board.apply([score("a", 99.0), score("b")], {})
-    counted = standings.Standings(board, is_whole=False)
+    counted = rankings.Standings(board, is_whole=False)
     assert [len(counted.riskiest("churn", count)) for count in (1, 5, 1)] == [1, 2, 1]
     board.apply([score("c")], {})
     assert counted.is_current(is_whole=False)

@@ -5,8 +5,8 @@ import re
 import pytest
 import yaml
 
-from retainer.schemas.loading import load_settings, merged
 from retainer.serving.concurrency import HIGHEST_LIMIT
+from retainer.settings.load import load_settings, merged
 from tests.deploy.images import DEPLOY, run
 
 PLAIN = '[kafka]\nservers = "one:9092, two:9092"\n'

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from retainer.local.downloads import KAFKA_VERSION
-from retainer.schemas.loading import load_settings
 from retainer.serving.concurrency import HIGHEST_LIMIT
+from retainer.settings.load import load_settings
 from tests.deploy.images import DEPLOY, run
 
 

@@ -12,9 +12,9 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 from uv import find_uv_bin
 
 from retainer.schemas.contract import DESCRIBE, EXPLAIN, MAX_BATCH, MODELS, PREDICT
-from retainer.schemas.servers import ServingSettings
 from retainer.serving.client import ServingClient
 from retainer.serving.saved_model import XLA_FLAGS
+from retainer.settings.servers import ServingSettings
 from tests.deploy.images import DEPLOY, run
 from tests.serving.test_contract import inputs_for
 

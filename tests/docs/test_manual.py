@@ -13,11 +13,11 @@ import pytest
 from typer.main import get_command
 
 from retainer.cli import load_commands
+from retainer.kafka.message_types import input_types
 from retainer.local.processes import Child
-from retainer.schemas.loading import parse_settings
-from retainer.schemas.messages import input_types
 from retainer.schemas.outputs import Score
-from retainer.schemas.settings import Settings
+from retainer.settings.load import parse_settings
+from retainer.settings.root import Settings
 from retainer.stream.metrics import Metrics
 from tests.deployment import environment
 

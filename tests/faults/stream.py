@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from retainer.history.folder import open_history
+from retainer.files.history import open_history
 from retainer.schemas.days import to_date
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from tests.deployment import YESTERDAY, call_event
 
 LIVE_DAYS = range(YESTERDAY - 2, YESTERDAY + 1)

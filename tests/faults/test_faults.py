@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from kafka import KafkaAdminClient
 
-from retainer.profiles.usage import daily_totals
+from retainer.features.usage import daily_totals
 from retainer.schemas.contract import MODELS
 from retainer.store.calendar import update_calendar
 from tests.deployment import YESTERDAY, Deployment, wait_until

@@ -9,20 +9,20 @@ import signal
 import sys
 from pathlib import Path
 
+from retainer.alerts.alerter import Alerter
 from retainer.cli import main
+from retainer.kafka.producer import Producer
 from retainer.profiles.batch import Profiles
-from retainer.scoring.scorer import Scorer
 from retainer.store import connection
-from retainer.stream import batch, publishing, reader, shares
-from retainer.stream.producer import Producer
+from retainer.stream import batch, fetch_allocation, publisher, reader
 
 # Each step of a batch: what is wrapped, and whether a call of it has events in hand.
 STEPS = {
     "read": (batch, "read_profiles", lambda redis, ids: ids),
-    "score": (Scorer, "assess", lambda *_, alerting: alerting),
+    "score": (Alerter, "raise_alerts", lambda *_: True),
     "commit": (batch, "commit", lambda redis, update: update.alerts or update.dead_letters),
     "deliver": (Producer, "deliver", lambda _, topic, messages: messages),
-    "clear": (publishing, "settle", lambda *_: True),
+    "clear": (publisher, "settle", lambda *_: True),
 }
 SAFEGUARDS = {
     "outbox": "if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end",
@@ -59,7 +59,7 @@ def take_out(safeguard):
 
 def shrink_batches():
     """So that small backlogs go in parts and overlapping fetches, as large ones do."""
-    batch.PART_SUBSCRIBERS, shares.LEAST_SHARE = 24, 4
+    batch.PART_SUBSCRIBERS, fetch_allocation.LEAST_SHARE = 24, 4
     reader._MAX_RECORDS, reader._OPENING_RECORDS = 128, 96
     reader._BACKLOG_RECORDS, reader._FIRST_RECORDS = 32, 16
 

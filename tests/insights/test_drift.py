@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from retainer.features.drift import reference_of
 from retainer.insights.drift import LEAST_SUBSCRIBERS, measure_drift
 from retainer.profiles.batch import Profiles
-from retainer.profiles.drift import reference_of
 from retainer.schemas.contract import Description, ServedVersion
 
 SIZE = 2000

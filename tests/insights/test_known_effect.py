@@ -11,16 +11,16 @@ import polars as pl
 import pytest
 from scipy.stats import binom
 
+from retainer.alerts.decide import subject_of
 from retainer.alerts.policy import in_holdout
-from retainer.history.folder import open_history
+from retainer.features.snapshot import calendar_on, profiles_on
+from retainer.files.history import open_history
 from retainer.history.simulator import simulate, true_risk
 from retainer.insights.alert_log import record_alerts
 from retainer.insights.database import open_database
-from retainer.insights.judging import judge_due
 from retainer.insights.outcomes import summarise_judged
-from retainer.profiles.snapshot import calendar_on, profiles_on
-from retainer.schemas.loading import parse_settings
-from retainer.scoring.deciding import subject_of
+from retainer.insights.verdicts import judge_due
+from retainer.settings.load import parse_settings
 from tests.builders import TODAY
 from tests.insights.messages import alert
 

@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from retainer.insights.alert_log import count_alerts, record_alerts
-from retainer.insights.judging import judge_due
 from retainer.insights.outcomes import summarise_judged, with_waiting
+from retainer.insights.verdicts import judge_due
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.schemas.days import to_date
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 from tests.builders import TODAY, changes, closed_through, profile
 from tests.insights.messages import alert
 

@@ -19,7 +19,7 @@ from retainer.insights.database import (
     skip_missed,
     write_offsets,
 )
-from retainer.insights.respelling import respell_ids
+from retainer.insights.respell import respell_ids
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
 from tests.builders import TODAY

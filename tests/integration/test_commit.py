@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from retainer.features.usage import daily_totals
+from retainer.kafka.decoder import Decoder
 from retainer.profiles.calendar import EMPTY_CALENDAR
-from retainer.profiles.merging import merge
-from retainer.profiles.usage import daily_totals
+from retainer.profiles.merge import merge
 from retainer.schemas.days import clock_ms
 from retainer.scoring.scorer import Scorer
 from retainer.store.commit import Update, commit, merge_quietly
@@ -16,7 +17,6 @@ from retainer.store.migration import migrate
 from retainer.store.profiles import read_profiles
 from retainer.store.state import BehindError, mark, mark_recovered, read_state, start_offsets
 from retainer.stream.batch import PART_SUBSCRIBERS, BatchRunner, Underway, Work
-from retainer.stream.decoding import Decoder
 from retainer.stream.metrics import Metrics
 from tests.builders import NOW_MS, TODAY, changes, record
 from tests.deployment import YESTERDAY, call_event
@@ -51,9 +51,9 @@ def test_a_new_day_writes_a_small_part_of_a_full_window(deployment):
         await merge_quietly(redis, changes(full, full), EMPTY_CALENDAR)
         profiles = await read_profiles(redis, ["a"])
         merge(profiles, changes([(TODAY + 1, [7] * 4)]))
-        return profiles.to_edits()[0]
+        return len(profiles.to_edits()[0]) / len(profiles.to_bytes()[0])
 
-    assert len(deployment.with_redis(run)) < 100
+    assert deployment.with_redis(run) < 0.05  # the header, with its checksum, and one block of days
 
 
 class TwoFetches:
@@ -78,8 +78,8 @@ class TwoFetches:
         await mark_recovered(redis, await read_state(redis))
         self.redis, self.release = redis, asyncio.Event()
         publisher = SimpleNamespace(drain=lambda *_: asyncio.sleep(0))
-        scorer = Scorer(None, None, self.settings)
-        runner = BatchRunner(redis, scorer, publisher, self.settings, Metrics())
+        scorer = Scorer(None, self.settings)
+        runner = BatchRunner(redis, scorer, None, publisher, self.settings, Metrics())
 
         async def first():
             await self.release.wait()

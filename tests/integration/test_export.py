@@ -10,7 +10,7 @@ from retainer.insights.export import export_scores
 from retainer.profiles.batch import Profiles
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError, UnavailableError
-from retainer.schemas.rules import AlertPolicy
+from retainer.settings.rules import AlertPolicy
 from tests.builders import TODAY, closed_through
 from tests.deployment import YESTERDAY, call_event
 from tests.scoring.fakes import INPUTS, RiskPredictor
@@ -80,7 +80,7 @@ async def test_repeats_of_a_scan_are_dropped_and_the_unscored_are_blank(
     tmp_path, monkeypatch, name
 ):
     monkeypatch.setattr(export, "_FILED_TOGETHER", 2)
-    monkeypatch.setattr("retainer.history.spill.MEMORY_BYTES", 0)
+    monkeypatch.setattr("retainer.files.spill.MEMORY_BYTES", 0)
     path = tmp_path / "[odd] folder" / name
     path.parent.mkdir()
     read = pl.read_csv if name == "out.csv" else pl.read_parquet

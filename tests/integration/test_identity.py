@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 import pytest
 
+from retainer.alerts.decide import subject_of
 from retainer.alerts.policy import customer
 from retainer.cli._erasures import erased_ids
+from retainer.features.usage import daily_totals
 from retainer.insights.database import open_database
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.profiles.layout import ADDED_IN_3, SIZE
-from retainer.profiles.usage import daily_totals
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_day
-from retainer.schemas.loading import parse_settings
-from retainer.scoring.deciding import subject_of
+from retainer.settings.load import parse_settings
 from retainer.store import commit, migration
 from retainer.store.counts import read_filled
 from tests.builders import changes, profile

@@ -9,13 +9,13 @@ from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from kafka.structs import OffsetAndMetadata
 
+from retainer.kafka import clients, threaded_client
+from retainer.kafka.cluster import Cluster, Extent
+from retainer.kafka.one_off_producer import OneOffProducer
+from retainer.kafka.producer import Producer
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.schemas.errors import RetainerError, UnavailableError
-from retainer.stream import clients, threaded_client
-from retainer.stream.kafka import Cluster, Extent
-from retainer.stream.one_off_producer import OneOffProducer
-from retainer.stream.producer import Producer
 from tests.deployment import Deployment, call_event, wait_until
 from tests.topics import admin_of, create_topic
 

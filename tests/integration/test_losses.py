@@ -11,6 +11,7 @@ import pytest
 import redis as redis_py
 from aiokafka import AIOKafkaConsumer
 
+from retainer.kafka.decoder import Decoder
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
 from retainer.schemas.days import clock_ms, to_date
@@ -18,7 +19,6 @@ from retainer.scoring.scorer import Scorer
 from retainer.store.migration import migrate
 from retainer.store.state import RestartedError, mark, mark_recovered, read_state, start_offsets
 from retainer.stream.batch import PART_SUBSCRIBERS, BatchRunner, Work
-from retainer.stream.decoding import Decoder
 from retainer.stream.metrics import Metrics
 from tests.builders import record
 from tests.deployment import YESTERDAY, call_event, wait_until
@@ -204,7 +204,7 @@ def test_a_restore_between_the_parts_of_a_fetch_loses_nothing(deployment, own_re
                 await mark_recovered(redis, await read_state(redis))
 
         publisher = SimpleNamespace(drain=drain)
-        runner = BatchRunner(redis, Scorer(None, None, settings), publisher, settings, Metrics())
+        runner = BatchRunner(redis, Scorer(None, settings), None, publisher, settings, Metrics())
         with pytest.raises(RestartedError):
             await runner.run(work)
         assert (await read_state(redis)).offset(partition) == 0

@@ -15,17 +15,16 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from retainer.alerts.quotas import MemoryLedger
-from retainer.history.folder import open_history
-from retainer.profiles.snapshot import calendar_on, profiles_on
-from retainer.profiles.usage import daily_totals, window_ends
+from retainer.features.snapshot import calendar_on, profiles_on
+from retainer.features.usage import daily_totals, window_ends
+from retainer.files.history import open_history
+from retainer.jobs import send
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
-from retainer.schemas.settings import Settings
 from retainer.scoring.scorer import Scorer
 from retainer.serving.in_process import InProcessPredictor
 from retainer.serving.repository import ModelRepository
-from retainer.stream import sending
+from retainer.settings.root import Settings
 from tests.deployment import YESTERDAY, call_event, wait_until
 from tests.topics import create_topic
 
@@ -36,12 +35,12 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def offline(history, models):
     """Each subscriber's two probabilities, from the files, with no server."""
     settings = Settings()
-    scorer = Scorer(InProcessPredictor(ModelRepository(models)), MemoryLedger(), settings)
+    scorer = Scorer(InProcessPredictor(ModelRepository(models)), settings)
     asyncio.run(scorer.refresh_versions())
     with open_history([history], settings) as files:
         [changes] = files.chunks()
         profiles, calendar = profiles_on(changes, YESTERDAY), calendar_on(files.filled, YESTERDAY)
-    asyncio.run(scorer.assess(profiles, calendar, datetime.now(settings.time_zone), alerting=False))
+    asyncio.run(scorer.assess(profiles, calendar, datetime.now(settings.time_zone)))
     return dict(zip(profiles.ids, profiles.fixed["probability"].tolist(), strict=True))
 
 
@@ -70,10 +69,8 @@ def test_streamed_scores_equal_offline_ones(deployment, history, offline):
 def test_shuffled_and_repeated_events_give_the_same_scores(deployment, history, offline):
     messages = defaultdict(list)
     with open_history([history], deployment.settings) as files:
-        for source, frame in sending.in_order(files):
-            messages[source] += [
-                m[1] for m in sending.to_messages(frame, source, deployment.settings)
-            ]
+        for source, frame in send.in_order(files):
+            messages[source] += [m[1] for m in send.to_messages(frame, source, deployment.settings)]
     chance = random.Random(1)
     for source, values in messages.items():
         values += chance.choices(values, k=len(values) // 10)

@@ -13,10 +13,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from retainer.alerts.quotas import MemoryLedger
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
 from retainer.scoring.scorer import Scorer
 from retainer.serving import replicas
 from retainer.serving.in_process import InProcessPredictor
@@ -25,6 +23,7 @@ from retainer.serving.repository import CONFIG_NAME, ModelRepository, Served
 from retainer.serving.rollout import Rollout
 from retainer.serving.saved_model import SavedModel
 from retainer.serving.server import Services, start_server
+from retainer.settings.load import parse_settings
 from tests.deployment import YESTERDAY, Deployment, call_event, run_retainer, wait_until
 from tests.scoring.planted import planted_repository
 
@@ -237,10 +236,10 @@ def test_a_swap_under_load_loses_nothing(tmp_path, repository, kafka, redis):
         assert scores.keys() == sent.keys()
         assert {score["churn"]["version"] for score in scores.values()} == {version}
         predictor = InProcessPredictor(repository, {"churn": version})
-        scorer = Scorer(predictor, MemoryLedger(), deployment.settings)
+        scorer = Scorer(predictor, deployment.settings)
         asyncio.run(scorer.refresh_versions())
         now = datetime.now(UTC)
-        found = asyncio.run(scorer.assess(profiles, deployment.calendar(), now, alerting=False))
+        found = asyncio.run(scorer.assess(profiles, deployment.calendar(), now))
         assert found.features.numbers["out_calls.mean_30d"].tolist() == list(sent.values())
         streamed = [scores[name]["churn"]["probability"] for name in sent]
         np.testing.assert_allclose(streamed, profiles.fixed["probability"][:, 0], atol=1e-5)

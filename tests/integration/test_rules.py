@@ -10,9 +10,9 @@ import pytest
 
 from retainer.alerts.policy import Subject
 from retainer.alerts.quotas import Claim, MemoryLedger, Quota, claim_for
-from retainer.alerts.state import RuleState
-from retainer.schemas.rules import AlertPolicy, Rule
-from retainer.schemas.servers import RedisSettings
+from retainer.profiles.rule_state import RuleState
+from retainer.settings.rules import AlertPolicy, Rule
+from retainer.settings.servers import RedisSettings
 from retainer.store.connection import Connection
 from retainer.store.ledger import RedisLedger
 from tests.deployment import YESTERDAY, call_event, wait_until

@@ -14,16 +14,16 @@ from kafka.admin import (
     ResourceType,
 )
 
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.one_off_producer import OneOffProducer
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
-from retainer.schemas.servers import ServingSettings, Tls
 from retainer.serving.client import ServingClient, ServingError
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
-from retainer.stream.kafka import Cluster
-from retainer.stream.one_off_producer import OneOffProducer
+from retainer.settings.servers import ServingSettings, Tls
 from tests.deployment import Deployment, call_event
 from tests.topics import create_topic
 

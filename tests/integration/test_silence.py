@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from retainer.history.folder import open_history
+from retainer.files.history import open_history
+from retainer.jobs.send import to_messages
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.schemas.days import to_date
 from retainer.schemas.events import FEEDS, SOURCES
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.store.commit import merge_quietly
 from retainer.store.connection import Connection
-from retainer.stream.sending import to_messages
 from tests.deployment import YESTERDAY, call_event, wait_until
 
 HELD_BACK = 4  # days

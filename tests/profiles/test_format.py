@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retainer.alerts.consent import Consent
-from retainer.alerts.state import RuleState
 from retainer.profiles.batch import DamagedError, Profiles
-from retainer.schemas.rules import AlertPolicy
+from retainer.profiles.consent import Consent
+from retainer.profiles.rule_state import RuleState
 from retainer.scoring.subscriber import view_subscriber
+from retainer.settings.rules import AlertPolicy
 from tests.builders import TODAY, closed_through
 
 FORMAT_2, FORMAT_3 = (

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retainer.features.usage import daily_totals
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import AttributeUpdate, Changes, Erased
 from retainer.profiles.details import MAX_HANDSETS, handset_identity
-from retainer.profiles.merging import merge
-from retainer.profiles.usage import daily_totals
+from retainer.profiles.merge import merge
 from tests.builders import TODAY, changes, closed_through, profile
 
 NAN = math.nan

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retainer.alerts.state import RuleState
 from retainer.profiles.batch import Profiles
 from retainer.profiles.details import MAX_HANDSETS, Dated, Details, Handset
+from retainer.profiles.rule_state import RuleState
 from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import category_key
 from retainer.schemas.days import NO_DAY

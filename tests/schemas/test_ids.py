@@ -6,7 +6,7 @@ from phonenumbers import PhoneNumberFormat, PhoneNumberType
 
 from retainer.schemas.errors import RetainerError
 from retainer.schemas.ids import BadIdError, canonical_id, canonical_ids, other_spellings, stored_id
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 
 NUMBER = "447700900001"
 

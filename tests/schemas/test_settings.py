@@ -4,9 +4,9 @@ import tomllib
 import pytest
 
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.example import example_settings
-from retainer.schemas.loading import RUNNING_FILE, Running, announced, load_settings, parse_settings
-from retainer.schemas.settings import Settings
+from retainer.settings.example import example_settings
+from retainer.settings.load import RUNNING_FILE, Running, announced, load_settings, parse_settings
+from retainer.settings.root import Settings
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
+from retainer.features.builder import build_features
+from retainer.features.inputs import model_inputs
+from retainer.features.snapshot import profiles_on
 from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
-from retainer.profiles.features import build_features
-from retainer.profiles.inputs import model_inputs
-from retainer.profiles.snapshot import profiles_on
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES
 from retainer.serving.repository import ModelRepository
 from retainer.training.calibration import calibrate

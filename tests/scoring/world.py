@@ -5,14 +5,15 @@ from datetime import timedelta
 
 import numpy as np
 
+from retainer.alerts.alerter import Alerter
 from retainer.alerts.quotas import MemoryLedger
 from retainer.profiles.batch import Profiles
 from retainer.profiles.changes import Changes, ConsentUpdate, Sighting, Usage
 from retainer.profiles.details import Dated, Handset
-from retainer.profiles.merging import merge
+from retainer.profiles.merge import merge
 from retainer.schemas.days import start_of
-from retainer.schemas.loading import parse_settings
 from retainer.scoring.scorer import Scorer
+from retainer.settings.load import parse_settings
 from tests.builders import TODAY, closed_through
 from tests.scoring.fakes import RiskPredictor
 
@@ -28,7 +29,8 @@ class World:
             {"rules": rules, "alerts": alerts, "attributes": attributes, "time_zone": zone}
         )
         self.predictor = predictor or RiskPredictor()
-        self.scorer = Scorer(self.predictor, MemoryLedger(), self.settings)
+        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings)
+        self.scorer = Scorer(self.predictor, self.settings)
         self.profiles, self.day = Profiles.blank([str(n) for n in range(count)]), TODAY
         for ago in range(history_days - 1):
             self._call(TODAY - ago)
@@ -36,7 +38,7 @@ class World:
     def change_rules(self, rules):
         changed = parse_settings({"rules": rules}).rules
         self.settings = self.settings.model_copy(update={"rules": changed})
-        self.scorer = Scorer(self.predictor, MemoryLedger(), self.settings)
+        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings)
 
     def state(self, statement, row=0):
         stated = ConsentUpdate(row, self.day, statement, self.day * 86_400_000)
@@ -73,8 +75,9 @@ class World:
         self.last = asyncio.run(
             self.scorer.assess(self.profiles, closed_through(self.day), self.now)
         )
+        raised = asyncio.run(self.alerter.raise_alerts(self.profiles, self.last, self.now))
         self.profiles = Profiles.from_bytes(self.profiles.ids, self.profiles.to_bytes())
-        return [raised.alert for raised in self.last.raised]
+        return [alert for _, alert in raised]
 
     def firing(self, risks):
         """Which of those days raise an alert."""

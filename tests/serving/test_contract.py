@@ -30,9 +30,9 @@ from retainer.schemas.contract import (
     summary_name,
 )
 from retainer.schemas.events import FEEDS
-from retainer.schemas.servers import ServingSettings
 from retainer.schemas.vocabulary import encode_text
 from retainer.serving.client import ServingClient
+from retainer.settings.servers import ServingSettings
 
 
 @pytest.fixture(scope="module")

@@ -11,11 +11,11 @@ import pytest
 
 from retainer.local.processes import LOOPBACK
 from retainer.schemas.contract import PREDICT
-from retainer.schemas.servers import ServingSettings
 from retainer.serving.client import ServingClient, ServingError
 from retainer.serving.concurrency import FIRST_LIMIT, HIGHEST_LIMIT, ConcurrencyLimit
 from retainer.serving.loaded import LoadedModel
 from retainer.serving.server import Services, start_server
+from retainer.settings.servers import ServingSettings
 
 
 class Echo:

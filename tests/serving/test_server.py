@@ -7,12 +7,12 @@ from tensorflow_serving.config import model_server_config_pb2
 
 from retainer.schemas.contract import LIVE_LABEL, SHADOW_LABEL
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.servers import ServingSettings
 from retainer.serving import wire
 from retainer.serving.client import ServingClient
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import CONFIG_NAME, ModelRepository
 from retainer.serving.server import Services, start_server
+from retainer.settings.servers import ServingSettings
 
 
 @pytest.mark.parametrize(

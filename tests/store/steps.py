@@ -2,9 +2,9 @@
 
 import asyncio
 
-from retainer.profiles.merging import merge
+from retainer.profiles.merge import merge
 from retainer.schemas.errors import UnavailableError
-from retainer.schemas.servers import RedisSettings
+from retainer.settings.servers import RedisSettings
 from retainer.store.commit import Update, commit
 from retainer.store.connection import Connection
 from retainer.store.profiles import read_profiles

@@ -12,7 +12,7 @@ from retainer.local import downloads
 from retainer.local.processes import LOOPBACK, Child, free_port
 from retainer.local.redis import LocalRedis
 from retainer.schemas.errors import RetainerError, UnavailableError
-from retainer.schemas.loading import parse_settings
+from retainer.settings.load import parse_settings
 from retainer.store.state import RestartedError, read_state
 from tests.deployment import wait_until
 from tests.store.steps import once_available, recover, run, stored, write

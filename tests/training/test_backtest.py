@@ -8,8 +8,8 @@ import pytest
 
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
-from retainer.schemas.rules import Rule
+from retainer.settings.load import parse_settings
+from retainer.settings.rules import Rule
 from retainer.training.backtest import sample
 from retainer.training.backtest.run import backtest
 from retainer.training.backtest.scenarios import plan_scenarios

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retainer.history.folder import open_history
+from retainer.features.builder import build_features
+from retainer.features.inputs import model_inputs
+from retainer.features.labels import WAIT_DAYS
+from retainer.features.snapshot import calendar_on, profiles_on
+from retainer.files.history import open_history
 from retainer.history.simulator import simulate, true_risk
 from retainer.profiles.changes import AttributeUpdate, Sighting
 from retainer.profiles.details import Handset
-from retainer.profiles.features import build_features
-from retainer.profiles.inputs import model_inputs
-from retainer.profiles.labels import WAIT_DAYS
-from retainer.profiles.snapshot import calendar_on, profiles_on
 from retainer.schemas.contract import MODELS
-from retainer.schemas.settings import Settings
+from retainer.settings.root import Settings
 from retainer.training.evaluation import giveaways
 from retainer.training.examples import Sample, fill_samples, offered_inputs
 from retainer.training.network import take_rows

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from retainer.profiles.drift import bin_counts, reference_of, stability_index
+from retainer.features.drift import bin_counts, reference_of, stability_index
 from retainer.training.calibration import calibrate
 from retainer.training.evaluation import lift, ranking_metrics
 

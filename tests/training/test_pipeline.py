@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
+from retainer.features.inputs import why_unfeedable
 from retainer.history.simulator import simulate
-from retainer.profiles.inputs import why_unfeedable
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
-from retainer.schemas.training import EXAMPLE, TrainingSettings
 from retainer.serving.repository import ModelRepository
+from retainer.settings.load import parse_settings
+from retainer.settings.training import EXAMPLE, TrainingSettings
 from retainer.training.pipeline import train
 from retainer.training.splits import UntrainableError
 

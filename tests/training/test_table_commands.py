@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 
 import retainer.cli.table  # noqa: F401
 from retainer.cli.app import app
-from retainer.profiles.inputs import why_unfeedable
+from retainer.features.inputs import why_unfeedable
 from retainer.schemas.contract import PREDICT
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
 from retainer.serving.saved_model import SavedModel
+from retainer.settings.load import parse_settings
 from retainer.training.table.model import TableModel
 
 ROWS = 600

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from retainer.features.builder import attribute_inputs
 from retainer.profiles.batch import BLANK
 from retainer.profiles.details import Details
-from retainer.profiles.features import attribute_inputs
 from retainer.profiles.layout import FIXED, SIZE
 from retainer.profiles.traits import Handsets, Traits
 from retainer.schemas.attributes import JOINED, LEFT, category_key

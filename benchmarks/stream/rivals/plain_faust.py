@@ -14,7 +14,7 @@ from retainer.profiles.cells import ABSENT, TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import WINDOW_DAYS, to_date, to_day
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
-from retainer.schemas.loading import load_settings
+from retainer.settings.load import load_settings
 
 from .packed import Packed
 from .stock import StockScorer

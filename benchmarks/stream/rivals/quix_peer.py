@@ -17,7 +17,7 @@ from redis import Redis
 
 from retainer.schemas.days import to_day
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
-from retainer.schemas.loading import load_settings
+from retainer.settings.load import load_settings
 
 from .packed import Packed
 from .stock import StockScorer

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from retainer.alerts.policy import alert_id
-from retainer.alerts.state import RuleState
-from retainer.profiles.features import features_from
-from retainer.profiles.inputs import model_inputs
+from retainer.features.builder import features_from
+from retainer.features.inputs import model_inputs
+from retainer.profiles.rule_state import RuleState
 from retainer.schemas.contract import MODELS, Description
 from retainer.schemas.days import to_date
 from retainer.serving import wire

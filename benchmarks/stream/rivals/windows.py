@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from retainer.features.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary
 from retainer.profiles.cells import ABSENT, TOTALS, ZERO, encode
-from retainer.profiles.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary
 from retainer.schemas.contract import STEPS
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.days import WINDOW_DAYS as DAYS

@@ -1,6 +1,6 @@
 #!lua
 -- Decides claims on quotas, in order. A quota is a sorted set of holders, scored by day.
--- KEYS: each claim's quotas in turn.  ARGV: the claims (JSON; see alerts/quotas.py)
+-- KEYS: each claim's quotas in turn.  ARGV: the claims (JSON; see schemas/quotas.py)
 local answers, first = {}, 0
 for n, claim in ipairs(cjson.decode(ARGV[1])) do
   local holder, day, quotas = unpack(claim)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.features.usage import ACTIVE, summarise
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
-from retainer.profiles.usage import ACTIVE, summarise
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import HORIZON_DAYS, WINDOW_DAYS

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from retainer.alerts.decide import Due, find_due, settle
+from retainer.features.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
+from retainer.features.snapshot import calendar_on
 from retainer.profiles.calendar import Calendar, FilledCounts
-from retainer.profiles.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
-from retainer.profiles.merging import merge
-from retainer.profiles.snapshot import calendar_on
+from retainer.profiles.merge import merge
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import start_of
-from retainer.schemas.settings import Settings
-from retainer.scoring.deciding import Due, find_due, settle
 from retainer.scoring.scorer import Scorer
+from retainer.settings.root import Settings
 from retainer.training.backtest.events import event_days
 from retainer.training.backtest.sample import Part
 from retainer.training.backtest.scenarios import Scenario
@@ -71,7 +71,7 @@ class Replay:
         ]
         due: list[list[Due]] = [[] for _ in scenarios]
         for part in self._parts:
-            found = await self._scorer.assess(part.profiles, calendar, now, alerting=False)
+            found = await self._scorer.assess(part.profiles, calendar, now)
             # As in training: a line that has not been used yet may only be known from later files.
             known = found.scored & (found.features.history_days > 0)
             self._in_use[day - self._days.start, part.rows] = known & found.features.active

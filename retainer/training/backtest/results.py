@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from retainer.profiles.labels import POSITIVE, UNDECIDED
+from retainer.features.labels import POSITIVE, UNDECIDED
 from retainer.schemas.contract import ModelName
 from retainer.schemas.outputs import WithheldReason
 from retainer.training.backtest.replay import Fates

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from retainer.alerts.quotas import MemoryLedger
-from retainer.history.folder import History, open_history
-from retainer.history.report import report_lines
-from retainer.profiles.labels import WAIT_DAYS
+from retainer.features.labels import WAIT_DAYS
+from retainer.files.history import History, open_history
+from retainer.files.report import report_lines
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.contract import ModelName, Predictor, ServedVersion
 from retainer.schemas.days import HORIZON_DAYS, to_date, to_day
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.settings import Settings
 from retainer.scoring.scorer import Scorer
 from retainer.scoring.versions import Versions
+from retainer.settings.root import Settings
 from retainer.training.backtest.replay import Replay
 from retainer.training.backtest.results import Backtest, Judge, RuleResult
 from retainer.training.backtest.sample import draw_parts
@@ -39,7 +38,7 @@ async def backtest(
     tell: Callable[[str], None] = lambda _: None,
 ) -> Backtest:
     """Of the last `days` whose outcome is known, on about that many subscribers at most."""
-    scorer = Scorer(predictor, MemoryLedger(), settings)
+    scorer = Scorer(predictor, settings)
     await scorer.refresh_versions()
     settings, notes = _with_rules_that_can_run(settings, scorer)
     live = {rule.model: scorer.versions.live[rule.model] for rule in settings.rules.values()}

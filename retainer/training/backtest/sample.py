@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from retainer.alerts.policy import Subject, customer, lot
-from retainer.history.folder import History
+from retainer.features.snapshot import profiles_on
+from retainer.files.history import History
 from retainer.profiles.batch import Profiles
 from retainer.profiles.changes import Changes, Usage
-from retainer.profiles.snapshot import profiles_on
 from retainer.schemas.days import NO_DAY
-from retainer.schemas.rules import AlertPolicy
+from retainer.settings.rules import AlertPolicy
 
 _CHUNK_SUBSCRIBERS = 10_000
 _LEAST_PART = 2048  # each part costs calls every day, and a large history leaves few of a chunk

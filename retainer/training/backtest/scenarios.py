@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from retainer.alerts.quotas import MemoryLedger
 from retainer.schemas.outputs import WithheldReason
-from retainer.schemas.rules import Rule
+from retainer.settings.rules import Rule
 
 # A rule's first threshold in this order is the one that is varied, from strict to loose.
 _FACTORS = {

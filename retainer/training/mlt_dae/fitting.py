@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
-from retainer.schemas.training import Preset
 from retainer.schemas.vocabulary import encode_text
+from retainer.settings.training import Preset
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.core import MltDae
 from retainer.training.mlt_dae.objectives import Filling, Joint, Layerwise

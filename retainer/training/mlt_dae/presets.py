@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from retainer.schemas.training import Preset
+from retainer.settings.training import Preset
 
 
 class Shape(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from retainer.profiles.drift import quantile_edges
+from retainer.features.drift import quantile_edges
 from retainer.schemas.contract import Tensors
 from retainer.schemas.vocabulary import FIRST_CODE, UNKNOWN_CODE
 from retainer.training.mlt_dae.codecs import Tensor

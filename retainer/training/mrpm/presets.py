@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from retainer.schemas.training import Preset
+from retainer.settings.training import Preset
 
 
 class Recipe(Struct, frozen=True, kw_only=True):

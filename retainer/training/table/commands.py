@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from retainer.history.report import report_lines
-from retainer.history.spreadsheets import as_text
-from retainer.history.tables import read_table
+from retainer.files.report import report_lines
+from retainer.files.spreadsheets import as_text
+from retainer.files.tables import read_table
 from retainer.schemas.attributes import category_key
-from retainer.schemas.settings import Settings
-from retainer.schemas.training import Preset
 from retainer.serving.repository import ModelRepository
+from retainer.settings.root import Settings
+from retainer.settings.training import Preset
 from retainer.training.stopping import OnEpoch
 from retainer.training.table import publishing
 from retainer.training.table.files import column_called, find_columns, looks_like_dates, with_dates

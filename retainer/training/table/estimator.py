@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from retainer.schemas.training import Preset
+from retainer.settings.training import Preset
 from retainer.training.table import containers
 from retainer.training.table.fitting import fit_table, plan_fit
 from retainer.training.table.layout import TableError

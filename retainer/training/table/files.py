@@ -6,10 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from retainer.history.batch import Batch
-from retainer.history.dates import Dates
-from retainer.history.tables import Table
-from retainer.schemas.settings import Settings
+from retainer.files.batch import Batch
+from retainer.files.dates import Dates
+from retainer.files.tables import Table
+from retainer.settings.root import Settings
 from retainer.training.table.layout import TableError
 
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ](\d\d){1,2})($|[ T])"

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
-from retainer.profiles.labels import POSITIVE
+from retainer.features.labels import POSITIVE
 from retainer.schemas.contract import FEATURE_VERSION, Description, ModelInput, Tensors
 from retainer.training.calibration import calibrate
 from retainer.training.evaluation import giveaways, ranking_metrics

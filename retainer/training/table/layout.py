@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from retainer.history.batch import cell_text
+from retainer.files.batch import cell_text
 from retainer.schemas.attributes import category_key
 from retainer.schemas.contract import Tensors
 from retainer.schemas.errors import RetainerError

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from retainer.profiles.drift import reference_of
+from retainer.features.drift import reference_of
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.loading import parse_settings
 from retainer.serving.repository import ModelRepository
+from retainer.settings.load import parse_settings
 from retainer.training.calibration import calibrate
 from retainer.training.export import export
 from retainer.training.network import take_rows

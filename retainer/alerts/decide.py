@@ -1,0 +1,181 @@
+"""Applies the rules to freshly scored profiles."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.alerts import policy
+from retainer.alerts.cooldowns import is_cooling_down_from_other_rules, rules_fingerprint
+from retainer.alerts.quotas import Ledger, claim_for
+from retainer.alerts.thresholds import Scores, fires, rearms
+from retainer.features.builder import Features
+from retainer.profiles.batch import Profiles
+from retainer.profiles.rule_state import RuleState
+from retainer.profiles.traits import read_traits
+from retainer.schemas.attributes import AttributeValue, readable
+from retainer.schemas.contract import MODELS
+from retainer.schemas.days import to_date, to_day
+from retainer.schemas.outputs import Alert, WithheldReason
+from retainer.scoring.scores import rise
+from retainer.scoring.versions import Versions
+from retainer.settings.root import Settings
+from retainer.settings.rules import AlertPolicy, Rule
+
+
+class Raised(NamedTuple):
+    row: int
+    alert: Alert
+
+
+@dataclass
+class Due:
+    """A rule whose thresholds, conditions and cooldown one subscriber has met."""
+
+    row: int
+    name: str
+    rule: Rule
+    subject: policy.Subject
+    state: RuleState
+    probability: float
+    percentile: float
+    withheld: WithheldReason | None
+    rules_fingerprint: int
+
+
+async def decide(
+    profiles: Profiles,
+    features: Features,
+    scored: NDArray[np.bool_],
+    versions: Versions,
+    settings: Settings,
+    ledger: Ledger,
+    now: datetime,
+) -> list[Raised]:
+    """Returns alerts, withheld ones too, without reasons. Notes them in the profiles."""
+    today = to_day(now.date())
+    due = find_due(profiles, features, scored, versions, settings, today)
+    # Where contacts are scarce, the higher priority gets them, and then the higher score.
+    due.sort(key=lambda d: (-d.rule.priority, -d.percentile))
+    return [
+        Raised(d.row, _alert(d, versions.live[d.rule.model].version, settings.alerts, now))
+        for d in await settle(due, settings.alerts, ledger, today)
+    ]
+
+
+def find_due(
+    profiles: Profiles,
+    features: Features,
+    scored: NDArray[np.bool_],
+    versions: Versions,
+    settings: Settings,
+    today: int,
+    *,
+    rules_may_have_changed: bool = True,
+) -> list[Due]:
+    """Also re-arms the rules of those whose score has fallen far enough."""
+    current = scored & ~policy.is_stale(settings.alerts, features.known_through, today)
+    due = []
+    for name, rule in settings.rules.items():
+        if not (served := versions.live.get(rule.model)):
+            continue
+        scores = _scores(profiles, features, rule, settings.alerts)
+        if rule.must_rearm:
+            _rearm(profiles, name, current & rearms(rule, scores))
+        history_days = features.history_days if served.description.reads_usage else None
+        fingerprint = rules_fingerprint(settings.rules, rule.model)
+        for row in np.flatnonzero(current & features.active & fires(rule, scores)).tolist():
+            details, as_of = profiles.details[row], int(features.as_of[row])
+            state = details.alerts.get(name) or RuleState()
+            if not state.is_due(rule, as_of):
+                continue
+            if rules_may_have_changed and is_cooling_down_from_other_rules(
+                rule, settings.rules, fingerprint, details.alerts, as_of
+            ):
+                continue
+            days = None if history_days is None else int(history_days[row])
+            subject = subject_of(profiles, row, settings.alerts, as_of, days)
+            if policy.matches(rule, subject):
+                details.alerts[name] = state
+                score = float(scores.probability[row]), float(scores.percentile[row])
+                withheld = policy.obstacle(rule, settings.alerts, subject)
+                due.append(Due(row, name, rule, subject, state, *score, withheld, fingerprint))
+    return due
+
+
+async def settle(due: list[Due], limits: AlertPolicy, ledger: Ledger, today: int) -> list[Due]:
+    """Gives out contacts and budgets in that order. Returns those that are worth a message."""
+    unhindered = [d for d in due if d.withheld is None]
+    claims = [claim_for(d.name, d.rule, limits, d.subject, d.state, today) for d in unhindered]
+    for d, refusal in zip(unhindered, await ledger.claim(claims), strict=True):
+        # The holdout is drawn last, so that it differs from those contacted in nothing else.
+        d.withheld = refusal or ("holdout" if policy.in_holdout(limits, d.subject) else None)
+    return [
+        d for d in due if d.state.record(d.rule, d.subject.as_of, d.withheld, d.rules_fingerprint)
+    ]
+
+
+def subject_of(
+    profiles: Profiles, row: int, limits: AlertPolicy, as_of: int, history_days: int | None = None
+) -> policy.Subject:
+    details, flag = profiles.details[row], limits.opt_out_attribute
+
+    def attribute(name: str) -> AttributeValue:
+        return details.opted_out(flag) if name == flag else details.attribute(name)
+
+    replaced_on = max(details.replacement_days(), default=None)
+    return policy.Subject(
+        profiles.ids[row], as_of, attribute, history_days, replaced_on, details.drawn_as
+    )
+
+
+def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:
+    for row in np.flatnonzero(low & profiles.details.has("alerts")).tolist():
+        if state := profiles.details[row].alerts.get(name):
+            state.armed = True
+
+
+def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPolicy) -> Scores:
+    """What the rule has no threshold on is left NaN."""
+    index, unused = MODELS.index(rule.model), np.full(len(profiles), np.nan, np.float32)
+    probability = profiles.fixed["probability"][:, index]
+    return Scores(
+        probability,
+        profiles.fixed["percentile"][:, index],
+        rise(profiles, rule.model) if rule.rise else unused,
+        probability * _values(profiles, features, limits) if rule.expected_loss else unused,
+    )
+
+
+def _values(profiles: Profiles, features: Features, limits: AlertPolicy) -> NDArray[np.float32]:
+    if limits.value_attribute in features.numbers:  # it is a model input, and so already a column
+        return features.numbers[limits.value_attribute]
+    name = limits.value_attribute or ""
+    return read_traits(profiles.details, {name: "number"}).numbers[name]
+
+
+def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:
+    subject, rule = due.subject, due.rule
+    loss = due.probability * policy.value_of(limits, subject.attribute)
+    return Alert(
+        alert_id=policy.alert_id(subject.subscriber_id, due.name, subject.as_of),
+        subscriber_id=subject.subscriber_id,
+        rule=due.name,
+        model=rule.model,
+        as_of=to_date(subject.as_of),
+        raised_at=now,
+        probability=round(due.probability, 7),
+        percentile=round(due.percentile, 4),
+        version=version,
+        priority=rule.priority,
+        reasons=[],
+        missing_inputs=[],
+        deliver_after=policy.deliver_after(limits, now),
+        expected_loss=None if rule.model != "churn" or math.isnan(loss) else round(loss, 2),
+        attributes={name: readable(subject.attribute(name)) for name in rule.copy_attributes}
+        or None,
+        withheld=due.withheld,
+    )

@@ -1,0 +1,53 @@
+"""Chooses an alert's reasons by the model's attributions, and names the inputs it lacked."""
+
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.alerts.phrases import Facts, Phrase, phrase
+from retainer.features.builder import Features
+from retainer.profiles.details import Details
+from retainer.schemas.attributes import PROTECTED
+from retainer.schemas.contract import Description, Tensors
+from retainer.schemas.events import FEEDS
+
+MAX_REASONS = 3
+NOTHING_STANDS_OUT = "nothing stands out from a typical subscriber"
+# After the first, a reason must account for this share of all that raised the score.
+_MIN_SHARE = 0.06
+_DULL_MIN_SHARE = 0.3  # a gap, or usage as it always was, tells a reader little
+
+
+def reasons(
+    description: Description,
+    effects: NDArray[np.float32],
+    features: Features,
+    row: int,
+    details: Details,
+) -> list[str]:
+    """The groups of inputs that raised the score most, strongest first."""
+    facts = Facts(description, features, row, details)
+    by_group = zip(effects.tolist(), description.groups, strict=True)
+    raising = (entry for entry in by_group if entry[0] > 0 and entry[1] not in PROTECTED)
+    ranked = sorted(raising, reverse=True)
+    raised_by = sum(effect for effect, _ in ranked)
+    told: list[Phrase] = []
+    for effect, group in ranked:
+        if len(told) == MAX_REASONS or (told and effect < _MIN_SHARE * raised_by):
+            break
+        new = phrase(facts, group)
+        repeats = any(new.text == old.text or new.topics & old.topics for old in told)
+        if not repeats and (new.notable or not told or effect >= _DULL_MIN_SHARE * raised_by):
+            told.append(new)
+    return [reason.text for reason in told] or [NOTHING_STANDS_OUT]
+
+
+def missing_inputs(description: Description, inputs: Tensors) -> list[list[str]]:
+    """By row, the names of the inputs that the model had to do without."""
+    feeds = [feed for feed in FEEDS if feed in inputs]
+    gaps = [np.isnan(inputs["numbers"])] if description.numbers else []
+    gaps += [inputs["categories"] == ""] if description.categories else []
+    gaps += [np.isnan(inputs[feed]).all(axis=(1, 2))[:, None] for feed in feeds]
+    names = [column.name for column in description.numbers + description.categories] + feeds
+    return [list(compress(names, row)) for row in np.concatenate(gaps, axis=1).tolist()]

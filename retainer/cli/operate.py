@@ -1,0 +1,104 @@
+"""`erase`, `close-day` and `replay`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from retainer.cli.app import OPERATE, app
+from retainer.schemas.errors import RetainerError
+
+
+@app.command(rich_help_panel=OPERATE)
+def erase(ids: Annotated[list[str], typer.Argument(metavar="ID...")]) -> None:
+    """Forget subscribers, for good. Only an opt-out is kept. Later events start a fresh profile."""
+    import asyncio
+
+    from retainer.cli._erasures import note_locally
+    from retainer.jobs.erase import erase as erase_subscribers
+    from retainer.kafka.cluster import Cluster
+    from retainer.kafka.one_off_producer import OneOffProducer
+    from retainer.schemas.ids import stored_id, typed_id
+    from retainer.schemas.text import printable
+    from retainer.settings.load import load_settings
+    from retainer.store.connection import Connection
+    from retainer.store.migration import ensure_migrated
+    from retainer.store.profiles import read_profiles
+
+    async def run() -> None:
+        names = list(dict.fromkeys(stored_id(text, settings.country) for text in ids))
+        async with (
+            Connection(settings.redis) as redis,
+            Cluster(settings) as cluster,
+            OneOffProducer(settings.kafka) as producer,
+        ):
+            await ensure_migrated(redis, settings)
+            profiles = await read_profiles(redis, names)
+            known = dict(zip(names, profiles.holds_data() | profiles.damaged(), strict=True))
+            for name in names:
+                if not known[name]:
+                    typed_id(name, settings.country)
+            days = await erase_subscribers(redis, cluster, producer, settings, names)
+        for name, was_known in known.items():
+            shown = printable(name)
+            nothing = f"Nothing was found for {shown}. Its erasure is recorded all the same."
+            typer.echo(f"Erased {shown}." if was_known else nothing)
+        note_locally(settings, days)
+
+    settings = load_settings()
+    asyncio.run(run())
+
+
+@app.command(rich_help_panel=OPERATE)
+def close_day(
+    day: Annotated[
+        datetime | None, typer.Argument(formats=["%Y-%m-%d"], help="Yesterday, if not given.")
+    ] = None,
+) -> None:
+    """Close a day without waiting for the grace period. Silent subscribers are then rescored."""
+    import asyncio
+
+    from retainer.profiles.calendar import Calendar
+    from retainer.schemas.days import NO_DAY, to_date, to_day, today
+    from retainer.schemas.events import FEEDS
+    from retainer.settings.load import load_settings
+    from retainer.store.calendar import update_calendar
+    from retainer.store.connection import Connection
+
+    settings = load_settings()
+    yesterday = today(settings.time_zone) - 1
+    through = to_day(day.date()) if day else yesterday
+    if through > yesterday:
+        raise RetainerError(f"{to_date(through)} is not over yet in {settings.time_zone}.")
+
+    async def close() -> Calendar:
+        async with Connection(settings.redis) as redis:
+            return await update_calendar(redis, (through, through))
+
+    for name, feed in zip(FEEDS, asyncio.run(close()), strict=True):
+        if feed.closed == NO_DAY:
+            typer.echo(f"{name}: no records yet")
+        else:
+            why = " (its newest day)" if feed.closed < through else ""
+            typer.echo(f"{name}: closed through {to_date(feed.closed)}{why}")
+
+
+@app.command(rich_help_panel=OPERATE)
+def replay() -> None:
+    """Send again the dead letters that the present settings accept."""
+    import asyncio
+
+    from retainer.jobs.replay import Replayed, replay_dead_letters
+    from retainer.kafka.cluster import Cluster
+    from retainer.kafka.one_off_producer import OneOffProducer
+    from retainer.settings.load import load_settings
+
+    async def run() -> Replayed:
+        async with Cluster(settings) as cluster, OneOffProducer(settings.kafka) as producer:
+            return await replay_dead_letters(cluster, producer, settings)
+
+    settings = load_settings()
+    replayed = asyncio.run(run())
+    typer.echo(f"Sent {replayed.sent:,} again. {replayed.still_bad.total():,} are still refused.")
+    for reason, count in replayed.still_bad.most_common(10):
+        typer.echo(f"{count:>9,}  {reason!r}")

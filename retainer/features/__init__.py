@@ -1,0 +1,1 @@
+"""Pure: profiles in; model inputs and labels out."""

@@ -1,0 +1,187 @@
+"""Everything that a model may be fed, computed from profiles.
+
+Training, backtest and the live worker all call `build_features`, so they cannot drift apart.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.features.usage import (
+    ACTIVE,
+    BEFORE,
+    EITHER,
+    MONTH,
+    UNKNOWN,
+    WEEK,
+    UsageSummary,
+    summarise,
+)
+from retainer.profiles.batch import Profiles
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.traits import Handsets, Traits, read_traits
+from retainer.schemas.attributes import PROTECTED, Attribute
+from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.events import FEEDS, USAGE_FIELDS
+
+LONG_SILENT_DAYS = 30
+
+# Alerts are explained by group. Each series belongs to one, and has a floor per day that keeps
+# the ratio of two tiny averages from looking like news.
+_SERIES = {
+    "out_calls": ("outgoing_calls", 0.1),
+    "out_seconds": ("outgoing_calls", 10),
+    "in_calls": ("incoming_calls", 0.1),
+    "in_seconds": ("incoming_calls", 10),
+    "sessions": ("data_use", 0.2),
+    "seconds": ("data_use", 30),
+    "up_bytes": ("data_use", 1e5),
+    "down_bytes": ("data_use", 1e6),
+}
+_ACTIVITY = (*FEEDS, "any")
+_HANDSET_INPUTS = {
+    "handset.age_days": "handset_age",
+    "handset.mean_interval_days": "handset_age",
+    "handset.age_over_interval": "handset_age",
+    "handset.replacements": "handset",
+    "handset.price": "handset",
+}
+
+DERIVED_INPUTS = [
+    *(
+        ModelInput(f"{series}.{statistic}", "derived", group)
+        for series, (group, _) in _SERIES.items()
+        for statistic in ("mean_30d", "change_7d", "change_30d")
+    ),
+    *(
+        ModelInput(f"{use}.{statistic}", "derived", "active_days")
+        for use in _ACTIVITY
+        for statistic in ("active_7d", "active_30d", "active_before")
+    ),
+    *(ModelInput(f"{use}.idle_days", "derived", "silence") for use in _ACTIVITY),
+    *(ModelInput(name, "derived", group) for name, group in _HANDSET_INPUTS.items()),
+]
+TENSOR_GROUPS = {
+    "calls": "call_pattern",
+    "data": "data_pattern",
+    "handset_categories": "handset",
+    "handset_numbers": "handset",
+}
+
+
+@dataclass
+class Features:
+    as_of: NDArray[np.int32]
+    known_through: NDArray[np.int32]  # the last day known to be active or silent, if there is one
+    active: NDArray[np.bool_]  # neither closed nor long silent
+    history_days: NDArray[np.int32]  # known days, from the first day of use in the window
+    usage: UsageSummary
+    numbers: dict[str, NDArray[np.float32]]  # derived inputs; number, date and flag attributes
+    categories: dict[str, NDArray[np.object_]]
+    tensors: Tensors
+
+
+def attribute_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
+    """Those that a served model may ask for."""
+    return [
+        ModelInput(name, attribute.type, name)
+        for name, attribute in attributes.items()
+        if attribute.model_input is not False and attribute.type != "text"
+    ]
+
+
+def training_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
+    """Those that a new model is offered."""
+    return [
+        column
+        for column in attribute_inputs(attributes)
+        if column.name not in PROTECTED or attributes[column.name].model_input
+    ]
+
+
+def build_features(
+    profiles: Profiles, calendar: Calendar, attributes: Mapping[str, Attribute]
+) -> Features:
+    kinds = {column.name: column.kind for column in attribute_inputs(attributes)}
+    traits = read_traits(profiles.details, kinds)
+    return features_from(summarise(profiles, calendar, traits), traits, attributes)
+
+
+def features_from(
+    usage: UsageSummary, traits: Traits, attributes: Mapping[str, Attribute]
+) -> Features:
+    as_of = usage.ends.max(axis=1)
+    as_of = np.where(as_of == NO_DAY, traits.last_described, as_of)  # a deployment without usage
+
+    handset_numbers, handset_tensors = _handset_features(traits.handsets, as_of)
+    numbers = _usage_numbers(usage) | handset_numbers
+    for name, column in traits.numbers.items():
+        # A date becomes the days until it, negative once it has passed.
+        is_date = attributes[name].type == "date"
+        numbers[name] = (column - as_of).astype(np.float32) if is_date else column
+
+    closed = (traits.left <= as_of) & ~(traits.joined > traits.left)  # unless they have come back
+    known = usage.activity != UNKNOWN
+    used = usage.activity == ACTIVE
+    first_use = np.where(used.any(axis=1), used.argmax(axis=1), WINDOW_DAYS).astype(np.uint8)
+    since_first_use = np.arange(WINDOW_DAYS, dtype=np.uint8) >= first_use[:, None]
+    return Features(
+        as_of=as_of,
+        known_through=as_of - known[:, ::-1].argmax(axis=1).astype(np.int32),
+        active=~(closed | (usage.idle_days[:, EITHER] >= LONG_SILENT_DAYS)),
+        history_days=(known & since_first_use)
+        .view(np.uint8)
+        .sum(axis=1, dtype=np.uint8)
+        .astype(np.int32),
+        usage=usage,
+        numbers=numbers,
+        categories=traits.categories,
+        tensors=dict(zip(FEEDS, usage.sequences, strict=True)) | handset_tensors,
+    )
+
+
+def _usage_numbers(usage: UsageSummary) -> dict[str, NDArray[np.float32]]:
+    numbers = {}
+    for feed, name in enumerate(FEEDS):
+        floors = np.array([_SERIES[series][1] for series in USAGE_FIELDS[name]], np.float32)
+        logs = np.log(usage.means[:, feed] + floors)
+        change = logs - logs[:, BEFORE, None]
+        for field, series in enumerate(USAGE_FIELDS[name]):
+            numbers[f"{series}.mean_30d"] = usage.means[:, feed, MONTH, field]
+            numbers[f"{series}.change_7d"] = change[:, WEEK, field]
+            numbers[f"{series}.change_30d"] = change[:, MONTH, field]
+    for index, use in enumerate(_ACTIVITY):
+        numbers[f"{use}.active_7d"] = usage.active_share[:, index, WEEK]
+        numbers[f"{use}.active_30d"] = usage.active_share[:, index, MONTH]
+        numbers[f"{use}.active_before"] = usage.active_share[:, index, BEFORE]
+        numbers[f"{use}.idle_days"] = usage.idle_days[:, index]
+    return numbers
+
+
+def _handset_features(
+    handsets: Handsets, as_of: NDArray[np.int32]
+) -> tuple[dict[str, NDArray[np.float32]], Tensors]:
+    counts = handsets.counts
+    owner = handsets.owners()
+    slot = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    slots = max(HANDSET_SLOTS, counts.max(initial=0))
+
+    names = np.full((len(counts), slots, 2), "", object)
+    names[owner, slot, 0], names[owner, slot, 1] = handsets.brand, handsets.network
+    sizes = np.full((len(counts), slots, 2), np.nan, np.float32)
+    sizes[owner, slot, 0], sizes[owner, slot, 1] = handsets.price, handsets.screen_inches
+    first_seen = np.full((slots, len(counts)), np.nan, np.float32)
+    first_seen[slot, owner] = handsets.first_seen
+
+    replacements = np.where(counts > 0, counts - 1, np.nan).astype(np.float32)
+    age = np.maximum(as_of - first_seen[0], 0).astype(np.float32)
+    span = np.fmax.reduce(first_seen) - np.fmin.reduce(first_seen)
+    interval = span / np.where(replacements > 0, replacements, np.float32(np.nan))
+    columns = (age, interval, age / np.maximum(interval, 1), replacements, sizes[:, 0, 0])
+    return dict(zip(_HANDSET_INPUTS, columns, strict=True)), {
+        "handset_categories": names[:, :HANDSET_SLOTS],
+        "handset_numbers": sizes[:, :HANDSET_SLOTS],
+    }

@@ -1,0 +1,1 @@
+"""Users' files in: formats, mappings, and the rows that are rejected."""

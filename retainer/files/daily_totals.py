@@ -1,0 +1,119 @@
+"""Files clean rows by subscriber, and sums usage into days, a bucket of subscribers at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from retainer.files.batch import run_starts
+from retainer.files.fields import ID
+from retainer.files.spill import Spill, stacked
+from retainer.schemas.events import MAX_NUMBER, USAGE_FIELDS, Feed, Source
+
+BUCKET_SUBSCRIBERS = 5000
+WHO = "_who"  # a subscriber's number, in order of first appearance; no attribute can be so named
+
+_SLICE_ROWS = 2000  # slices shorter than this on average cost more than copying the rows
+_DAY_BITS = 20  # days since 1970 fit
+_KEY = (pl.col(WHO).cast(pl.Int64) * 2**_DAY_BITS + pl.col("date").to_physical()).alias("key")
+
+
+class Gathered:
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._numbering = pl.Categories.random()
+        self._alive = pl.Series(dtype=pl.Categorical(self._numbering))  # or Polars forgets them
+        self.rows_by_day: defaultdict[Source, Counter[int]] = defaultdict(Counter)
+        self.days_in_conflict: Counter[Feed] = Counter()  # given more than one total
+
+    def ids(self) -> pl.Series:
+        return self._numbering.to_series().alias(ID)
+
+    def add(self, source: Source, rows: pl.DataFrame, *, events: bool = False) -> None:
+        self.rows_by_day[source].update(count_days(rows["date"]))
+        starts = run_starts(rows[ID]).arg_true()
+        numbers = rows[ID][starts].rechunk().cast(self._alive.dtype).to_physical().to_numpy()
+        lengths = np.diff(starts.to_numpy(), append=len(rows))
+        numbered = rows.drop(ID).with_columns(pl.Series(WHO, numbers.repeat(lengths)))
+        for bucket, part in _by_bucket(numbered):
+            self._spill.add((source, events, bucket), _summed(part) if events else part)
+
+    def settle(self, feed: Feed) -> Counter[int]:
+        """Leaves one row for each subscriber's day, and returns how many rows each day has."""
+        days: Counter[int] = Counter()
+        for bucket in self._buckets():
+            days.update(self._settle_bucket(feed, bucket))
+        return days
+
+    def parts(self, source: Source) -> Iterator[pl.DataFrame]:
+        """All rows, a bucket at a time."""
+        for bucket in self._buckets():
+            if frames := self._spill.read((source, False, bucket)):
+                yield stacked(frames)
+
+    def read(self, source: Source, start: int, stop: int) -> pl.DataFrame | None:
+        """The rows of the subscribers numbered from `start` up to `stop`."""
+        buckets = range(start // BUCKET_SUBSCRIBERS, (stop - 1) // BUCKET_SUBSCRIBERS + 1)
+        parts = [part for bucket in buckets for part in self._spill.read((source, False, bucket))]
+        if not parts:
+            return None
+        rows = stacked(parts)
+        return rows.filter(rows[WHO].is_between(start, stop - 1))
+
+    def _buckets(self) -> range:
+        return range(len(self.ids()) // BUCKET_SUBSCRIBERS + 1)
+
+    def _settle_bucket(self, feed: Feed, bucket: int) -> Counter[int]:
+        events, totals = (self._spill.read((feed, kind, bucket)) for kind in (True, False))
+        if not events and not totals:
+            return Counter()
+        rows = stacked([_summed(stacked(events)), *totals] if events else totals)
+        if events or not _rises(rows):
+            rows = rows.sort(_KEY)
+            rows = rows if _rises(rows) else self._largest(feed, rows)
+            for kind in (True, False):
+                self._spill.remove((feed, kind, bucket))
+            self._spill.add((feed, False, bucket), rows)
+        return count_days(rows["date"])
+
+    def _largest(self, feed: Feed, rows: pl.DataFrame) -> pl.DataFrame:
+        """A day given twice keeps its largest totals, as it would in a profile."""
+        totals = [pl.col(name) for name in USAGE_FIELDS[feed]]
+        # Zeros are no conflict: a row for one direction has them for the other.
+        differs = (total.max() != pl.when(total > 0).then(total).min() for total in totals)
+        days = rows.group_by(WHO, "date", maintain_order=True).agg(
+            *(total.max() for total in totals), differs=pl.any_horizontal(differs)
+        )
+        self.days_in_conflict[feed] += int(days["differs"].sum())
+        return days.select(rows.columns)
+
+
+def count_days(dates: pl.Series) -> Counter[int]:
+    counts = np.bincount(dates.drop_nulls().to_physical().to_numpy())
+    days = np.flatnonzero(counts)
+    return Counter(dict(zip(days.tolist(), counts[days].tolist(), strict=True)))
+
+
+def _by_bucket(rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    buckets = (rows[WHO] // BUCKET_SUBSCRIBERS).alias("_bucket")
+    starts = run_starts(buckets).arg_true()
+    if len(starts) * _SLICE_ROWS < len(rows):
+        for start, stop in pairwise([*starts, len(rows)]):
+            yield buckets[start], rows[start:stop]
+    else:
+        for part in rows.with_columns(buckets).partition_by(buckets.name):
+            yield part[0, buckets.name], part.drop(buckets.name)
+
+
+def _rises(rows: pl.DataFrame) -> bool:
+    keys = rows.select(_KEY).to_series().to_numpy()
+    return bool((keys[1:] > keys[:-1]).all())
+
+
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    """A total stays unknown if all of its parts are."""
+    parts = [pl.col(name).cast(pl.Float64) for name in rows.columns if name not in (WHO, "date")]
+    sums = (pl.when(part.count() > 0).then(part.sum().clip(0, MAX_NUMBER)) for part in parts)
+    return rows.group_by(WHO, "date").agg(sums).select(rows.columns)

@@ -1,0 +1,193 @@
+"""Reads a history folder, or any files, once; then serves it by subscriber or as messages."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from retainer.features.builder import training_inputs
+from retainer.files.daily_totals import WHO, Gathered
+from retainer.files.fields import DIGEST, STAMPS
+from retainer.files.intake import Intake
+from retainer.files.spill import open_spill, stacked
+from retainer.files.subscriber_rows import attribute_updates, consents
+from retainer.history.simulator import MARKER
+from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.details import Handset
+from retainer.schemas.attributes import LEFT
+from retainer.schemas.days import today
+from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
+from retainer.settings.root import Settings
+
+_MESSAGE_ROWS = 100_000
+_CACHED_ROWS = 65_536  # columns become rows in slices that fit the processor's cache
+_DAY = pl.col("date").to_physical()
+
+
+@contextmanager
+def open_history(paths: Sequence[Path], settings: Settings) -> Iterator["History"]:
+    with open_spill() as spill:
+        gathered = Gathered(spill)
+        intake = Intake(gathered, settings)
+        intake.read(paths)
+        near = {up for read in intake.report.files for up in read.file.path.absolute().parents[:2]}
+        simulated = any((folder / MARKER).exists() for folder in near)
+        yield History(gathered, intake, settings, simulated=simulated)
+
+
+class History:
+    def __init__(
+        self, gathered: Gathered, intake: Intake, settings: Settings, *, simulated: bool
+    ) -> None:
+        self._gathered, self._settings, self._ids = gathered, settings, gathered.ids()
+        self.simulated = simulated
+        self.report = intake.report
+        self.undated_attributes = intake.undated_attributes
+        self.subscriber_count = len(self._ids)
+        self.filled: FilledCounts = intake.filled
+        self.first_day = min((day for _, day in self.filled), default=None)
+        self.last_day = max((day for _, day in self.filled), default=None)
+        self._distrusted: list[int] = []
+        self._left_out = np.zeros(len(self._ids), bool)
+
+    def leave_out(self, erased_ids: Iterable[str]) -> None:
+        """From `chunks`. All of a number goes, even if it has been reissued since."""
+        self._left_out = self._ids.is_in(list(erased_ids)).to_numpy()
+        if count := int(self._left_out.sum()):
+            self.subscriber_count = len(self._ids) - count
+            self.report.notes.append(f"Left out {count:,} erased subscribers.")
+
+    def distrust_undated(self, erased_ids: Iterable[str]) -> None:
+        """Leaves out their undated rows, unless usage dates those. They may predate the erasure."""
+        if self.last_day is None:
+            self._distrusted = self._ids.is_in(list(erased_ids)).arg_true().to_list()
+
+    def ignored_by_training(self) -> list[str]:
+        """Model inputs that have undated values, and are not declared unchanging."""
+        attributes = self._settings.attributes
+        undated = self.undated_attributes & {column.name for column in training_inputs(attributes)}
+        return sorted(name for name in undated if not attributes[name].unchanging)
+
+    def rows_before(self, source: Source, day: int) -> int:
+        """Good rows of the files, before they are summed into days."""
+        return sum(rows for of, rows in self.rows_by_day(source).items() if of < day)
+
+    def rows_by_day(self, source: Source) -> Counter[int]:
+        return self._gathered.rows_by_day[source]
+
+    def ids(self) -> pl.Series:
+        return self._ids
+
+    def ids_in(self, source: Source) -> pl.Series:
+        numbers = [rows[WHO].unique().sort() for rows in self._gathered.parts(source)]
+        return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
+
+    def chunks(
+        self, subscribers: int = 20_000, *, unchanging_from: int | None = None
+    ) -> Iterator[Changes]:
+        """All events of that many subscribers at a time, in the order of their first rows.
+
+        Undated attributes are dated on the last day. With `unchanging_from`, only those declared
+        unchanging are kept, dated on that day, and `left`, dated on its own value.
+        """
+        for start in range(0, len(self._ids), subscribers):
+            calls, data, people, handsets = (self._rows(s, start, subscribers) for s in SOURCES)
+            changes = Changes(
+                self._ids.slice(start, subscribers).to_list(),
+                (_usage("calls", calls), _usage("data", data)),
+                [] if people is None else self._updates(people, unchanging_from),
+                [] if handsets is None else _sightings(handsets),
+                consents=[] if people is None else consents(people, self._settings),
+            )
+            kept = ~self._left_out[start : start + subscribers]
+            if kept.any():
+                yield changes if kept.all() else changes.only(kept)
+
+    def messages(
+        self,
+        source: Source,
+        first_day: int | None = None,
+        last_day: int | None = None,
+        *,
+        stamped: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """Rows dated in that span; usage oldest day first. Undated rows count as the last day's.
+
+        Their `date` stays null, as does an attribute that is not set. `stamped` adds `STAMPS`.
+        """
+        day = _DAY.fill_null(self._undated_day())
+        span = day.is_between(
+            first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
+        )
+        parts = (self._trusted(rows.filter(span)) for rows in self._gathered.parts(source))
+        hidden = (WHO,) if stamped else (WHO, *STAMPS)
+        for rows in _by_day(parts) if source in FEEDS else parts:
+            for some in rows.iter_slices(_MESSAGE_ROWS):
+                named = some.select(self._ids.gather(some[WHO]), pl.exclude(hidden))
+                yield named.cast({pl.Float32: pl.Float64})
+
+    def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
+        rows = self._gathered.read(source, start, min(start + count, len(self._ids)))
+        if rows is None:
+            return None
+        return self._trusted(rows).with_columns((pl.col(WHO) - start).cast(pl.Int32))
+
+    def _trusted(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Of a row that is not trusted, only an opt-out is left."""
+        if not self._distrusted or DIGEST not in rows.columns:
+            return rows
+        flag = self._settings.alerts.opt_out_attribute
+        doubted = pl.col("date").is_null() & pl.col(WHO).is_in(self._distrusted)
+        opt_outs = rows.filter(doubted, flag).select(WHO, flag)
+        return pl.concat([rows.filter(~doubted), opt_outs], how="diagonal")
+
+    def _undated_day(self) -> int:
+        return today(self._settings.time_zone) if self.last_day is None else self.last_day
+
+    def _updates(self, rows: pl.DataFrame, unchanging_from: int | None) -> list[AttributeUpdate]:
+        rows, date = rows.drop_nulls(DIGEST).cast({pl.Date: pl.Int32}), pl.col("date")
+        if unchanging_from is not None:
+            undated = rows.filter(date.is_null())
+            lasting = [name for name, kind in self._settings.attributes.items() if kind.unchanging]
+            parts = [
+                rows.drop_nulls("date"),
+                undated.select(WHO, DIGEST, date.fill_null(unchanging_from), *lasting),
+                undated.select(WHO, DIGEST, LEFT, date=LEFT).drop_nulls(),
+            ]
+            rows = pl.concat(parts, how="diagonal_relaxed")
+        return attribute_updates(rows, self.last_day, self._undated_day())
+
+
+def _by_day(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    with open_spill() as spill:
+        days = set()
+        for part in parts:
+            for (day,), rows in part.partition_by("date", as_dict=True).items():
+                days.add(day)
+                spill.add(day, rows)
+        for day in sorted(days):
+            yield stacked(spill.read(day))
+
+
+def _usage(feed: Feed, rows: pl.DataFrame | None) -> Usage:
+    if rows is None:
+        return NO_USAGE
+    totals, done = np.empty((len(rows), len(USAGE_FIELDS[feed])), np.float32), 0
+    for some in rows.select(USAGE_FIELDS[feed]).iter_slices(_CACHED_ROWS):
+        for at, column in enumerate(some):
+            totals[done : done + len(some), at] = column.to_numpy()
+        done += len(some)
+    who, day = (rows[name].to_physical().to_numpy(writable=True) for name in (WHO, "date"))
+    return Usage.of(who, day, totals)
+
+
+def _sightings(rows: pl.DataFrame) -> list[Sighting]:
+    described = rows.select(
+        "brand", "model", _DAY, _DAY.alias("last"), "network", "price", "screen_inches"
+    )
+    handsets = map(Handset, *(column.to_list() for column in described))
+    return list(map(Sighting, rows[WHO].to_list(), handsets))

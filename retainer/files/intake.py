@@ -1,0 +1,103 @@
+"""Takes a user's files in: finds them, cleans them, gathers their rows, and keeps the account."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from retainer.files.cleaner import Cleaner
+from retainer.files.daily_totals import Gathered
+from retainer.files.discovery import File, find_files, one_file
+from retainer.files.fields import ID, STAMPS, check_layout, fields_of
+from retainer.files.report import Report, report_lines
+from retainer.files.sources import sources_of
+from retainer.profiles.calendar import FilledCounts
+from retainer.schemas.errors import RetainerError
+from retainer.schemas.events import FEEDS, SOURCES, Feed, Source
+from retainer.settings.files import Layout
+from retainer.settings.root import Settings
+
+_OVERLAP_SHARE = 0.1  # exports that overlap disagree on fewer days than this; a call log on more
+_HOW_TO_TELL = (
+    "Name it, or its folder, calls, data, subscribers or handsets, or `match` it under [files]."
+)
+
+
+class Intake:
+    def __init__(self, gathered: Gathered, settings: Settings) -> None:
+        self._gathered, self._settings = gathered, settings
+        self._assumed_totals: dict[Source, File] = {}  # `rows` was not set for these
+        self.report = Report()
+        self.filled: FilledCounts = Counter()
+        self.undated_attributes: set[str] = set()
+
+    def read(self, paths: Sequence[Path]) -> None:
+        for source in SOURCES:
+            for layout in getattr(self._settings.files, source):
+                check_layout(source, layout, fields_of(source, self._settings.attributes))
+        plan = self._plan(paths)
+        has_handsets = any(source == "handsets" for _, source, _ in plan)
+        catalogue = self._catalogue() if has_handsets else None
+        for file, source, layout in plan:
+            self._read_file(file, source, layout, catalogue)
+        if not len(self._gathered.ids()):
+            where = ", ".join(map(str, paths))
+            raise RetainerError(
+                "\n".join([f"No usable rows in {where}.", *report_lines(self.report)])
+            )
+        for feed in FEEDS:
+            self._settle(feed)
+
+    def _plan(self, paths: Sequence[Path]) -> list[tuple[File, Source, Layout]]:
+        plan, catalogue = [], self._settings.files.catalogue
+        for file in find_files(paths):
+            if catalogue and file.path.resolve() == catalogue.path.resolve():
+                continue
+            sources = sources_of(file, self._settings)
+            plan += [(file, source, layout) for source, layout in sources]
+            if not sources and file.name == file.given:
+                raise RetainerError(f"Cannot tell what {file} holds. {_HOW_TO_TELL}")
+            if not sources:
+                why = _HOW_TO_TELL if file.format else "Its ending is of no known format."
+                self.report.notes.append(f"Skipped {file}. {why}")
+        return sorted(plan, key=lambda step: SOURCES.index(step[1]))
+
+    def _catalogue(self) -> pl.DataFrame | None:
+        files = self._settings.files
+        if files.catalogue is None:
+            return None
+        check_layout("catalogue", files.catalogue, fields_of("catalogue", {}))
+        layout = files.completed(files.catalogue)
+        cleaner = Cleaner(one_file(files.catalogue.path), "catalogue", layout, self._settings)
+        self.report.files.append(cleaner.report)
+        entries = list(cleaner.rows())
+        return pl.concat(entries) if entries else None
+
+    def _read_file(
+        self, file: File, source: Source, layout: Layout, catalogue: pl.DataFrame | None
+    ) -> None:
+        cleaner = Cleaner(file, source, layout, self._settings)
+        self.report.files.append(cleaner.report)
+        if layout.rows is None:
+            self._assumed_totals.setdefault(source, file)
+        for rows in cleaner.rows(catalogue):
+            self._gathered.add(source, rows, events=source in FEEDS and layout.rows == "events")
+            if rows["date"].has_nulls():
+                undated = rows.filter(pl.col("date").is_null()).drop(ID, *STAMPS)
+                self.undated_attributes |= {column.name for column in undated if column.count()}
+
+    def _settle(self, feed: Feed) -> None:
+        days = self._gathered.settle(feed)
+        self.filled.update({(FEEDS.index(feed), day): count for day, count in days.items()})
+        if conflicts := self._gathered.days_in_conflict[feed]:
+            self._remark_on(conflicts, days.total(), feed)
+
+    def _remark_on(self, conflicts: int, days: int, feed: Feed) -> None:
+        found = f"{conflicts:,} of {days:,} subscriber-days of {feed} have rows that differ"
+        if feed in self._assumed_totals and conflicts > _OVERLAP_SHARE * days:
+            raise RetainerError(
+                f"{self._assumed_totals[feed]}: {found}. Under [files.{feed}] in retainer.toml, "
+                'set rows = "events" to add them up, or rows = "totals" to keep the largest.'
+            )
+        self.report.notes.append(f"{found}; the largest totals were kept.")

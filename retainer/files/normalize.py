@@ -1,0 +1,103 @@
+"""Gives a file's typed fields the shape of messages: directions, counts, catalogue look-ups."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from retainer.files.fields import ID, Kind
+from retainer.schemas.attributes import Attribute
+from retainer.schemas.events import USAGE_FIELDS, Feed
+from retainer.settings.files import Layout
+
+_TYPES = {"number": pl.Float64, "date": pl.Date, "flag": pl.Boolean}
+_TYPES |= dict.fromkeys(("category", "text"), pl.String)
+_TAC_DIGITS = 8  # an IMEI starts with its TAC
+_DESCRIPTION = ("brand", "model", "network", "price", "screen_inches")
+
+
+class Problem(NamedTuple):
+    field: str
+    text: str
+    rows: pl.Series  # true where it occurs
+
+
+def shape(
+    kind: Kind,
+    values: pl.DataFrame,
+    layout: Layout,
+    fields: Mapping[str, Attribute],
+    catalogue: pl.DataFrame | None,
+) -> tuple[pl.DataFrame, list[Problem]]:
+    complete = values.select(
+        pl.col(name) if name in values else pl.lit(None, _TYPES[field.type]).alias(name)
+        for name, field in fields.items()
+    )
+    if kind == "calls" or kind == "data":
+        return _usage(kind, complete, values.columns, layout)
+    if kind == "handsets":
+        return _handsets(complete, catalogue)
+    return complete, []
+
+
+def matches(cells: pl.Series, listed: Sequence[str | int]) -> pl.Series:
+    """Whether each cell is among the listed values, in any letter case. An empty one is ""."""
+    words = cells.fill_null("").str.strip_chars().str.to_lowercase()
+    return words.is_in([str(value).strip().lower() for value in listed])
+
+
+def _usage(
+    feed: Feed, rows: pl.DataFrame, given: list[str], layout: Layout
+) -> tuple[pl.DataFrame, list[Problem]]:
+    problems = [Problem("correction", "can only be sent through Kafka", rows["correction"])]
+    count = "calls" if feed == "calls" else "sessions"
+    if layout.rows == "events" and count not in given:
+        rows = rows.with_columns(pl.lit(1, pl.Float32).alias(count))
+    if feed == "calls" and set(given).isdisjoint(USAGE_FIELDS[feed]):
+        if "direction" in given:
+            out = matches(rows["direction"], layout.outgoing)
+            neither = ~out & ~matches(rows["direction"], layout.incoming)
+            problems.append(
+                Problem("direction", "is in neither `outgoing` nor `incoming`", neither)
+            )
+            rows = rows.with_columns(
+                (pl.col(name) * pl.lit(way)).alias(f"{prefix}_{name}")
+                for prefix, way in (("out", out), ("in", ~out))
+                for name in ("calls", "seconds")
+            )
+        else:
+            rows = rows.with_columns(out_calls="calls", out_seconds="seconds")
+    return rows.select(ID, "date", *USAGE_FIELDS[feed]), problems
+
+
+def _handsets(
+    rows: pl.DataFrame, catalogue: pl.DataFrame | None
+) -> tuple[pl.DataFrame, list[Problem]]:
+    why = "is missing"
+    if catalogue is not None:
+        why = "is missing, and the catalogue does not give it"
+        brand, model = (pl.col(name).str.to_lowercase() for name in ("brand", "model"))
+        rows = _filled(rows, catalogue, _tac())
+        rows = _filled(rows, catalogue, brand + "\0" + model)
+        rows = _filled(rows, catalogue.filter(brand.is_null()), model)
+        one_brand = catalogue.filter(brand.n_unique().over(model) == 1)
+        rows = _filled(rows, one_brand, model, only=brand.is_null())
+    problems = [Problem(name, why, rows[name].is_null()) for name in ("model", "brand")]
+    return rows.select(ID, "date", *_DESCRIPTION), problems
+
+
+def _tac() -> pl.Expr:
+    """Also from an IMEI, or from a TAC whose leading zero a spreadsheet has dropped."""
+    digits = pl.col("tac").str.replace_all(r"[\s-]", "")
+    return digits.str.head(_TAC_DIGITS).str.zfill(_TAC_DIGITS)
+
+
+def _filled(
+    rows: pl.DataFrame, catalogue: pl.DataFrame, key: pl.Expr, only: pl.Expr | bool = True
+) -> pl.DataFrame:
+    """Fills gaps from the first entry with the same key. What the file says itself stands."""
+    entries = catalogue.select(*_DESCRIPTION, key=key).unique("key", keep="first")
+    keyed = rows.with_columns(key=pl.when(only).then(key))
+    joined = keyed.join(entries, "key", "left", maintain_order="left")
+    filled = joined.with_columns(pl.coalesce(name, f"{name}_right") for name in _DESCRIPTION)
+    return filled.select(rows.columns)

@@ -1,0 +1,1 @@
+"""One-off work on a running system: backfill, send, erase, replay, repair, status."""

@@ -1,0 +1,100 @@
+"""The problems that `status` names, in words that say what to do. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from retainer.kafka.cluster import INPUTS, Extent
+from retainer.schemas.events import Feed
+from retainer.store.state import Partition
+from retainer.store.workers import WorkerReport
+
+# Replays and shuffles cause some lower totals. Single calls sent as totals cause far more.
+_LOWER_SHARE, _LOWER_COUNT = 0.1, 50
+_REFUSED_SHARE, _REFUSED_COUNT = 0.01, 10
+_NAMED = 3
+
+
+def lower_totals(feed: Feed, recent: Counter[str]) -> Iterator[str]:
+    lower = recent[f"{feed}.lower"]
+    total = sum(count for key, count in recent.items() if key.startswith(f"{feed}."))
+    if lower >= max(_LOWER_COUNT, _LOWER_SHARE * total):
+        yield (
+            f"{lower / total:.0%} of recent {feed} events are lower than that day's stored total. "
+            "Is a producer sending single calls or sessions? Each event must hold the day's total "
+            "so far."
+        )
+
+
+def refused_messages(recent: Counter[str]) -> Iterator[str]:
+    """Topic by topic, as a million good calls would hide a thousand bad subscribers."""
+    unknown = recent["dead_letters.no_known_field"]
+    if share := _large_share(unknown, recent["messages.subscribers"]):
+        yield (
+            f"{share} recent subscribers messages have no known field. Declare theirs under "
+            "[attributes], or name them under [kafka.fields]; then run `retainer replay`."
+        )
+    for source in INPUTS:
+        refused = recent[f"refused.{source}"] - unknown * (source == "subscribers")
+        if share := _large_share(refused, recent[f"messages.{source}"]):
+            yield (
+                f"{share} recent {source} messages became dead letters. "
+                "`retainer tail dead-letters --from-start --until-end` says why."
+            )
+
+
+def waiting_events(
+    waited_s: float,
+    extents: Mapping[Partition, Extent],
+    offsets: Mapping[Partition, int],
+    workers: list[WorkerReport],
+    group: str,
+) -> Iterator[str]:
+    lag = sum(extent.high_watermark - offsets[p] for p, extent in extents.items())
+    blocked = [
+        p for p, extent in extents.items() if extent.end <= offsets[p] < extent.high_watermark
+    ]
+    unread = len(extents) - sum(worker.partitions for worker in workers)
+    if blocked:
+        where = _some([f"{topic} partition {number}" for topic, number in blocked])
+        cause = f"An open transaction holds back {where}: its producer must commit or abort it."
+    elif unread > 0:
+        cause = (
+            f"No worker of this deployment reads {unread} of the {len(extents)} partitions. "
+            f"Does another deployment share the consumer group {group!r}?"
+        )
+    else:
+        cause = "The workers are not keeping up, or are waiting for a server."
+    if lag > 0:
+        yield f"{lag:,} events are waiting, some of them for {_duration(waited_s)}. {cause}"
+
+
+def unclosed_day(feed: Feed, day: object, waited_s: float, lag: int | None) -> str:
+    cause = "Events are still waiting" if lag else "Records of its week are still arriving"
+    return (
+        f"The {feed} feed's day {day} has not closed for {_duration(waited_s)}, so no silence on "
+        f"it is noticed. {cause}. If it is complete, run `retainer close-day`."
+    )
+
+
+def damaged_profiles(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield (
+            f"Damaged profiles have been set aside, and get no scores or alerts: "
+            f"{_some(list(map(repr, ids)))}. Run `retainer repair DIR`."
+        )
+
+
+def _large_share(count: int, total: int) -> str | None:
+    """A few strays are no problem, unless they are most of what came."""
+    if count > _REFUSED_SHARE * total and (count >= _REFUSED_COUNT or 2 * count >= total):
+        return f"{count:,} of {max(total, count):,}"
+    return None
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"

@@ -1,0 +1,76 @@
+"""Rebuilds the profiles that were set aside, from history files and from what Kafka still holds."""
+
+import numpy as np
+
+from retainer.files.history import History
+from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.decoder import Decoder
+from retainer.profiles.calendar import Calendar
+from retainer.profiles.changes import Changes, Usage
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS, clock_ms
+from retainer.schemas.events import FEEDS
+from retainer.settings.root import Settings
+from retainer.store.commit import Update, merge_quietly
+from retainer.store.connection import Connection
+from retainer.store.damaged import damaged_ids
+from retainer.store.migration import ensure_migrated, sweep_again
+from retainer.store.profiles import all_profiles
+from retainer.store.sent_files import as_first_sent
+from retainer.store.state import read_state
+from retainer.stream.erasures import read_erasures
+from retainer.stream.recovery import remember_sent_alerts
+
+
+async def find_damaged(redis: Connection, settings: Settings) -> list[str]:
+    await ensure_migrated(redis, settings)
+    async for _ in all_profiles(redis):
+        pass  # reading one is what sets it aside
+    return await damaged_ids(redis)
+
+
+async def repair(
+    redis: Connection, cluster: Cluster, settings: Settings, ids: list[str], history: History | None
+) -> list[str]:
+    """Returns those whom the history does not hold. If it is interrupted, run it again."""
+    calendar, wanted, on_file = (await read_state(redis)).calendar, set(ids), set()
+
+    async def uncounted(update: Update) -> None:
+        update.merged.outcomes.clear()  # the calendar counted these days when they first came
+
+    async def merge(changes: Changes) -> list[str]:
+        theirs = changes.only(np.array([name in wanted for name in changes.ids], bool))
+        theirs = await as_first_sent(redis, theirs, settings.time_zone)
+        await merge_quietly(redis, theirs, calendar, uncounted)
+        return theirs.ids
+
+    if history:
+        history.distrust_undated(await read_erasures(cluster, settings))
+        for chunk in history.chunks():
+            on_file.update(await merge(chunk))
+    decoder = Decoder(settings)
+    async for records in cluster.read_all(input_topics(settings.kafka)):
+        by_partition: dict[tuple[str, int], list[object]] = {}
+        for record in records:
+            by_partition.setdefault((record.topic, record.partition), []).append(record)
+        await merge(decoder.decode(by_partition.values(), clock_ms()).changes)  # type: ignore[arg-type]
+    await remember_sent_alerts(redis, cluster, settings, 0, wanted)
+
+    async def release(update: Update) -> None:
+        await uncounted(update)
+        update.profiles.fixed["damaged"], update.write[:] = 0, True
+
+    for name in ids:
+        known = history if name in on_file else None
+        calls, data = (_unknown_days(feed, calendar, known) for feed in range(len(FEEDS)))
+        await merge_quietly(redis, Changes([name], (calls, data)), calendar, release)
+    await sweep_again(redis)
+    return sorted(wanted - on_file)
+
+
+def _unknown_days(feed: int, calendar: Calendar, history: History | None) -> Usage:
+    """Empty records for the closed days that no file covers, which would else read as silence."""
+    closed = calendar[feed].closed
+    covered = history.rows_by_day(FEEDS[feed]) if history else {}
+    window = range(closed - WINDOW_DAYS + 1, closed + 1) if closed > NO_DAY else ()
+    days = np.array([day for day in window if day not in covered], np.int32)
+    return Usage.of(np.zeros_like(days), days, np.full((len(days), 4), np.nan, np.float32))

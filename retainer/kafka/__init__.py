@@ -1,0 +1,1 @@
+"""Kafka's clients and topics, and the formats of messages."""

@@ -1,0 +1,44 @@
+"""The topics that a deployment needs, and how they must be configured."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from retainer.settings.root import Settings
+from retainer.settings.servers import KafkaSettings, Topic
+
+_DAY_MS = str(86_400_000)
+# Each compacted topic, and what is lost if it is not.
+COMPACTED: dict[Topic, str] = {
+    "scores": "an erased subscriber's scores stay in it, and a silent one's expire",
+    "erasures": "erasures expire, and a restore or backfill brings those subscribers back",
+    "opt-outs": "opt-outs expire, and those subscribers may be contacted again",
+}
+
+
+def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
+    """Every topic, with the configs that Retainer creates it with."""
+    kafka = settings.kafka
+    names = (*settings.alert_topics, *map(kafka.topic, get_args(Topic)))
+    configs: dict[str, dict[str, str]] = {name: {} for name in names}
+    for name in COMPACTED:
+        configs[kafka.topic(name)]["cleanup.policy"] = "compact"
+    # An erased subscriber's older scores go when the topic is compacted; this has it done daily.
+    configs[kafka.topic("scores")] |= {"max.compaction.lag.ms": _DAY_MS, "segment.ms": _DAY_MS}
+    return configs
+
+
+def compaction_problems(settings: KafkaSettings, policies: Mapping[str, str]) -> list[str]:
+    """`policies` holds the cleanup.policy of each topic for which it is known."""
+    problems = []
+    for name, harm in COMPACTED.items():
+        topic = settings.topic(name)
+        policy = policies.get(topic, "compact")
+        parts = {part.strip() for part in policy.split(",")}
+        may_expire = name == "scores"  # the profiles hold them too
+        if "compact" not in parts or ("delete" in parts and not may_expire):
+            problems.append(
+                f"The topic {topic} has cleanup.policy={policy}, so {harm}. Run: kafka-configs.sh "
+                f"--bootstrap-server {(settings.servers or '').replace(' ', '')} --alter "
+                f"--topic {topic} --add-config cleanup.policy=compact"
+            )
+    return problems

@@ -1,0 +1,151 @@
+"""Merges events into profiles. The result does not depend on their order or on repeats."""
+
+from collections import Counter, defaultdict
+from copy import copy
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retainer.profiles.attributes import set_attributes
+from retainer.profiles.batch import BLANK, Profiles
+from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
+from retainer.profiles.cells import ABSENT
+from retainer.profiles.changes import Changes, ConsentUpdate, Usage
+from retainer.profiles.consent import Consent
+from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
+from retainer.profiles.window import Outcome, merge_usage
+from retainer.schemas.days import WINDOW_DAYS
+from retainer.schemas.events import FEEDS
+
+_T = TypeVar("_T", str, float)
+_RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
+
+
+@dataclass
+class Merged:
+    changed: NDArray[np.bool_]  # by profile
+    outcomes: list[tuple[int, Usage, NDArray[np.uint8]]] = field(default_factory=list)
+    new_consent: set[int] = field(default_factory=set)  # rows that opted out, or in again
+    ignored_denials: list[int] = field(default_factory=list)  # a row for each `false`
+
+    def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
+        """How many of these profiles got their first record of each day."""
+        filled: FilledCounts = Counter()
+        for feed, usage, outcomes in self.outcomes:
+            first = usage.day[(outcomes == Outcome.FILLED) & rows[usage.row]]
+            days, counts = np.unique(first, return_counts=True)
+            filled.update({(feed, int(day)): int(n) for day, n in zip(days, counts, strict=True)})
+        return filled
+
+    def tally(self, rows: NDArray[np.bool_]) -> Counter[str]:
+        """What became of these profiles' usage events, under keys such as "calls.too_old"."""
+        return Counter(
+            {
+                f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}": count
+                for feed, usage, outcomes in self.outcomes
+                for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist())
+                if count
+            }
+        )
+
+
+def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALENDAR) -> Merged:
+    """Changes `profiles`, which must be those of `changes.ids`, in place."""
+    merged = Merged(np.zeros(len(profiles), bool))
+    for row, day in changes.erasures:
+        merged.changed[row] |= _erase(profiles, row, day)
+
+    for feed, usage in enumerate(changes.usage):
+        if len(usage.row):
+            outcomes, changed = merge_usage(profiles, feed, usage, calendar[feed].closed)
+            merged.changed |= changed
+            merged.outcomes.append((feed, usage, outcomes))
+
+    erased_through = profiles.fixed["erased_through"].tolist()
+    _merge_consents(profiles, changes.consents, merged)
+    for update in sorted(changes.attributes, key=attrgetter("stamp")):
+        row = update.row
+        if update.day > erased_through[row] and set_attributes(profiles.details[row], update):
+            merged.changed[row] = True
+    sightings = defaultdict(list)
+    for row, handset in changes.sightings:
+        if handset.last_seen > erased_through[row]:
+            sightings[row].append(handset)
+    for row, handsets in sightings.items():
+        if _add_sightings(profiles.details[row], handsets):
+            merged.changed[row] = True
+    return merged
+
+
+def _merge_consents(profiles: Profiles, updates: list[ConsentUpdate], merged: Merged) -> None:
+    """No erasure refuses these, and no date."""
+    for row, _, statement, at_ms in updates:
+        details = profiles.details[row]
+        before = details.consent or Consent()
+        if statement == "denial":
+            merged.ignored_denials += [row] * before.is_opted_out
+        elif (after := before.after(statement, at_ms)) != before:
+            details.consent, merged.changed[row] = after, True
+            # Daily exports repeat an opt-out under a new date, which is no news.
+            is_repeat = before.is_opted_out and before.opted_in_ms == after.opted_in_ms
+            if after.has_ever_opted_out and not is_repeat:
+                merged.new_consent.add(row)
+
+
+def _add_sightings(details: Details, sightings: list[Handset]) -> bool:
+    handsets: dict[tuple[str, str], Handset] = {}
+    for seen in details.handsets + list(map(copy, sightings)):
+        known = handsets.get(identity := handset_identity(seen.brand, seen.model))
+        handsets[identity] = _combined(known, seen) if known else seen
+    before = details.handsets
+    details.handsets = sorted(handsets.values(), key=_RECENCY, reverse=True)[:MAX_HANDSETS]
+    if details.reissue:
+        details.keep_handsets_from(details.reissue[0])
+    return details.handsets != before
+
+
+def _combined(one: Handset, other: Handset) -> Handset:
+    return Handset(
+        min(one.brand, other.brand),
+        min(one.model, other.model),
+        min(one.first_seen, other.first_seen),
+        max(one.last_seen, other.last_seen),
+        _greater(one.network, other.network),
+        _greater(one.price, other.price),
+        _greater(one.screen_inches, other.screen_inches),
+    )
+
+
+def _greater(one: _T | None, other: _T | None) -> _T | None:
+    return other if one is None else one if other is None else max(one, other)
+
+
+def _erase(profiles: Profiles, row: int, day: int) -> bool:
+    """Forgets all that is dated `day` or earlier, but an opt-out, and refuses it from now on."""
+    old = profiles.fixed[row].copy()
+    if day <= old["erased_through"]:
+        return False
+    profiles.fixed[row] = BLANK
+    record = profiles.fixed[row]
+    record["erased_through"] = day
+    record["revision"], record["scored_at_ms"] = old["revision"], old["scored_at_ms"]
+    for feed, newest in enumerate(old["newest"].tolist()):
+        if newest > day:
+            record["newest"][feed] = newest
+            record["cells"][feed] = old["cells"][feed]
+            record["cells"][feed, : max(WINDOW_DAYS - (newest - day), 0)] = ABSENT
+
+    details = profiles.details[row]
+    details.attributes = {name: at for name, at in details.attributes.items() if at[0] > day}
+    details.keep_handsets_from(day + 1)
+    if details.reissue and details.reissue[0] <= day:
+        details.reissue = None
+    if details.consent and not details.consent.has_ever_opted_out:
+        details.consent = None
+    details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
+    details.corrections = [cell for cell in details.corrections if cell[1] > day]
+    details.summaries, details.drawn_as = b"", None
+    return True

@@ -1,0 +1,1 @@
+"""Every setting, and how they are loaded."""

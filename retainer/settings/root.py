@@ -1,0 +1,86 @@
+"""All settings, as one validated object."""
+
+import keyword
+from typing import Annotated, Self, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from retainer.schemas.attributes import DEFAULT_ATTRIBUTES, JOINED, LEFT, OPTED_IN, Attribute
+from retainer.schemas.days import WINDOW_DAYS
+from retainer.schemas.events import field_names
+from retainer.schemas.ids import is_country
+from retainer.schemas.section import Section
+from retainer.settings.dashboard import DashboardSettings
+from retainer.settings.files import FileSettings
+from retainer.settings.rules import DEFAULT_RULES, AlertPolicy, Rule, check_rules
+from retainer.settings.servers import KafkaSettings, RedisSettings, ServingSettings, Topic
+from retainer.settings.training import TrainingSettings
+
+RuleName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+
+
+class WorkerSettings(Section):
+    grace_hours: float = Field(6, ge=0)  # after midnight, before yesterday may close
+    close_every_s: float = Field(10, gt=0)  # how often a worker looks for days to close
+    overdue_after_s: float = Field(180, gt=0)  # waiting events or an open day are then a problem
+    expire_after_days: int = Field(365, ge=WINDOW_DAYS)
+    stop_timeout_s: float = Field(20, gt=0)
+    http_host: str = "127.0.0.1"  # metrics and probes
+    http_port: int = Field(0, ge=0, le=65535)  # 0 takes a free one
+
+
+class Settings(Section):
+    time_zone: ZoneInfo = ZoneInfo("UTC")
+    country: str | None = None  # subscriber ids are phone numbers of this country
+    kafka: KafkaSettings = KafkaSettings()
+    redis: RedisSettings = RedisSettings()
+    serving: ServingSettings = ServingSettings()
+    worker: WorkerSettings = WorkerSettings()
+    dashboard: DashboardSettings = DashboardSettings()
+    attributes: dict[str, Attribute] = DEFAULT_ATTRIBUTES
+    rules: dict[RuleName, Rule] = DEFAULT_RULES
+    alerts: AlertPolicy = AlertPolicy()
+    files: FileSettings = FileSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @field_validator("attributes")
+    @classmethod
+    def _add_to_defaults(cls, declared: dict[str, Attribute]) -> dict[str, Attribute]:
+        for name, attribute in declared.items():
+            if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
+                raise ValueError(f"'{name}' must be letters, digits and _, starting with a letter")
+            if name in ("subscriber_id", "date"):
+                raise ValueError(f"'{name}' is a field of every event, and cannot be an attribute")
+            if name in (JOINED, LEFT, OPTED_IN) and attribute.type != "date":
+                raise ValueError(f"'{name}' must stay a date")
+        fixed = {name: DEFAULT_ATTRIBUTES[name] for name in (LEFT, OPTED_IN)}
+        return DEFAULT_ATTRIBUTES | declared | fixed
+
+    @field_validator("country")
+    @classmethod
+    def _check_country(cls, code: str | None) -> str | None:
+        if code is not None and not is_country(code := code.strip().upper()):
+            raise ValueError('write it as two letters from ISO 3166, such as "GB" or "NG"')
+        return code
+
+    @model_validator(mode="after")
+    def _check_across_sections(self) -> Self:
+        check_rules(self.rules, self.alerts, self.attributes)
+        others = [self.kafka.topic(name) for name in get_args(Topic) if name != "alerts"]
+        topics = others + self.alert_topics
+        if shared := [topic for topic in topics if topics.count(topic) > 1]:
+            raise ValueError(f"kafka.topics: '{shared[0]}' cannot carry two kinds of message")
+        for source, renamed in self.kafka.fields.items():
+            ours = field_names(source, self.attributes)
+            if unknown := renamed.keys() - ours:
+                raise ValueError(f"kafka.fields.{source}: no field is called '{min(unknown)}'")
+            if len({renamed.get(name, name) for name in ours}) < len(ours):
+                raise ValueError(f"kafka.fields.{source}: two fields would have the same name")
+        return self
+
+    @property
+    def alert_topics(self) -> list[str]:
+        """Every topic that alerts go to: the common one, and the rules' own."""
+        own = {rule.topic for rule in self.rules.values() if rule.topic}
+        return sorted(own | {self.kafka.topic("alerts")})
