@@ -62,7 +62,7 @@ async def decide(
     due.sort(key=lambda d: (-d.rule.priority, -d.percentile))
     return [
         Raised(d.row, _alert(d, versions.live[d.rule.model].version, settings.alerts, now))
-        for d in await settle(due, settings.alerts, ledger, today)
+        for d in await allocate_contacts(due, settings.alerts, ledger, today)
     ]
 
 
@@ -106,7 +106,9 @@ def find_due(
     return due
 
 
-async def settle(due: list[Due], limits: AlertPolicy, ledger: Ledger, today: int) -> list[Due]:
+async def allocate_contacts(
+    due: list[Due], limits: AlertPolicy, ledger: Ledger, today: int
+) -> list[Due]:
     """Gives out contacts and budgets in that order. Returns those that are worth a message."""
     unhindered = [d for d in due if d.withheld is None]
     claims = [claim_for(d.name, d.rule, limits, d.subject, d.state, today) for d in unhindered]

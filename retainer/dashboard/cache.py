@@ -10,7 +10,7 @@ _PATIENCE_S = 1  # a server that is away must not hold up a page
 _WORTHLESS_AFTER_S = 60
 
 
-class Recent(Generic[_T]):
+class CachedValue(Generic[_T]):
     """However many ask, one fetch runs at a time."""
 
     def __init__(self, fetch: Callable[[], Awaitable[_T]], fresh_s: float) -> None:

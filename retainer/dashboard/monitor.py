@@ -10,9 +10,9 @@ from functools import partial
 import structlog
 from filelock import FileLock, Timeout
 
-from retainer.dashboard.cache import Recent
+from retainer.dashboard.cache import CachedValue
 from retainer.dashboard.outcomes import judge
-from retainer.dashboard.rankings import Standings
+from retainer.dashboard.rankings import Rankings
 from retainer.dashboard.recorder import Recorder
 from retainer.insights.band_history import BandCounts, record_bands
 from retainer.insights.database import Database, open_database
@@ -43,19 +43,19 @@ class Monitor:
         self._saved_revision, self._saved_erasures = self.board.revision, 0
         self._saved_at = time.monotonic()
         self.recorder = Recorder(database, settings, self.board)
-        self.status = Recent(partial(read_status, settings), fresh_s=2)
+        self.status = CachedValue(partial(read_status, settings), fresh_s=2)
         self.pulses: deque[float] = deque(maxlen=PULSES)  # events a second, over all workers
         self.simulated = False
         self.judged: Judged | None = None
         self.waiting_for: dict[str, str] = {}  # by chore
-        self._standings: Standings | None = None
+        self._standings: Rankings | None = None
         self._bands_noted, self._verdicts = -1, 0
         self._summed_up: tuple[int, ...] = ()
 
-    def standings(self) -> Standings:
+    def standings(self) -> Rankings:
         is_whole = self.recorder.behind == 0
         if self._standings is None or not self._standings.is_current(is_whole):
-            self._standings = Standings(self.board, is_whole)
+            self._standings = Rankings(self.board, is_whole)
         return self._standings
 
     async def run(self) -> None:

@@ -9,7 +9,7 @@ from retainer.schemas.contract import MODELS, ModelName
 _REUSED_S_PER_SUBSCRIBER = 2e-6
 
 
-class Standings:
+class Rankings:
     def __init__(self, board: Scoreboard, is_whole: bool) -> None:
         """`is_whole` is false while the board is still catching up on its topic."""
         self._board, self._basis = board, (board.removals, is_whole)

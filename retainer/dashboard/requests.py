@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from retainer.dashboard.cache import Recent
+from retainer.dashboard.cache import CachedValue
 from retainer.dashboard.models import Models
 from retainer.dashboard.monitor import Monitor
 from retainer.insights.alert_log import AlertFilter, AlertStatus, Position
@@ -55,7 +55,7 @@ async def _monitor(request: Request) -> Monitor:
 
 
 async def _models(request: Request) -> Models | None:
-    models: Recent[Models] = request.app.state.models
+    models: CachedValue[Models] = request.app.state.models
     return await models.get()
 
 

@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from retainer.dashboard import api, pages
-from retainer.dashboard.cache import Recent
+from retainer.dashboard.cache import CachedValue
 from retainer.dashboard.guard import Guard, check_address
 from retainer.dashboard.models import read_models
 from retainer.dashboard.monitor import Monitor, open_monitor
@@ -34,7 +34,7 @@ def build_app(monitor: Monitor) -> FastAPI:
     # FastAPI's own documentation pages load from a CDN.
     app = FastAPI(openapi_url=None)
     app.state.monitor = monitor
-    app.state.models = Recent(partial(read_models, monitor), _MODELS_FRESH_S)
+    app.state.models = CachedValue(partial(read_models, monitor), _MODELS_FRESH_S)
     app.state.openapi = api.describe_api(needs_token=bool(monitor.settings.dashboard.token))
     app.include_router(api.router)
     app.include_router(pages.router)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
-from retainer.profiles.cells import ABSENT, BIAS, DROPPED_BITS, NULL, TOTALS, ZERO
+from retainer.profiles.codes import ABSENT, BIAS, DROPPED_BITS, NULL, TOTALS, ZERO
 from retainer.profiles.kernels import kernel
 from retainer.profiles.layout import FIRST_DAY_WORD
 from retainer.profiles.traits import Traits, read_traits
@@ -58,9 +58,9 @@ def window_ends(profiles: Profiles, calendar: Calendar) -> NDArray[np.int32]:
 def daily_totals(profiles: Profiles, calendar: Calendar) -> NDArray[np.float32]:
     """[n, feed, WINDOW_DAYS, field], each feed ending on its `window_ends`. NaN is unknown."""
     windows = np.empty((len(profiles), 2, WINDOW_DAYS), np.uint64)
-    cells, newest, first_days, closed, gaps = _windows(profiles, calendar, None)
+    words, newest, first_days, closed, gaps = _windows(profiles, calendar, None)
     for row, feed in np.ndindex(len(profiles), 2):
-        stored, window = cells[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :], windows[row, feed]
+        stored, window = words[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :], windows[row, feed]
         _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
     return TOTALS[windows[..., None].view(np.uint16)]
 
@@ -82,7 +82,7 @@ def _windows(profiles: Profiles, calendar: Calendar, traits: Traits | None) -> t
 
 @kernel
 def _summarise(
-    cells: NDArray[np.uint64],
+    words: NDArray[np.uint64],
     newest: NDArray[np.int32],
     first_days: NDArray[np.int32],
     closed: NDArray[np.int32],
@@ -99,9 +99,9 @@ def _summarise(
     codes = window.view(np.uint16)
     scratch = np.empty((4, 4 * WINDOW_DAYS), np.float32)
     states = np.full((2, 2 * WINDOW_DAYS), UNKNOWN, np.int8)  # so are the days after a window
-    for row in range(len(cells)):
+    for row in range(len(words)):
         for feed in range(2):
-            stored = cells[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :]
+            stored = words[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :]
             _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
             _average(codes, scratch, sequences[feed, row], means[row, feed])
             _classify(window, states[feed])

@@ -20,7 +20,7 @@ _DAY_BITS = 20  # days since 1970 fit
 _KEY = (pl.col(WHO).cast(pl.Int64) * 2**_DAY_BITS + pl.col("date").to_physical()).alias("key")
 
 
-class Gathered:
+class DailyTotals:
     def __init__(self, spill: Spill) -> None:
         self._spill = spill
         self._numbering = pl.Categories.random()
@@ -40,11 +40,11 @@ class Gathered:
         for bucket, part in _by_bucket(numbered):
             self._spill.add((source, events, bucket), _summed(part) if events else part)
 
-    def settle(self, feed: Feed) -> Counter[int]:
+    def consolidate(self, feed: Feed) -> Counter[int]:
         """Leaves one row for each subscriber's day, and returns how many rows each day has."""
         days: Counter[int] = Counter()
         for bucket in self._buckets():
-            days.update(self._settle_bucket(feed, bucket))
+            days.update(self._consolidate_bucket(feed, bucket))
         return days
 
     def parts(self, source: Source) -> Iterator[pl.DataFrame]:
@@ -65,7 +65,7 @@ class Gathered:
     def _buckets(self) -> range:
         return range(len(self.ids()) // BUCKET_SUBSCRIBERS + 1)
 
-    def _settle_bucket(self, feed: Feed, bucket: int) -> Counter[int]:
+    def _consolidate_bucket(self, feed: Feed, bucket: int) -> Counter[int]:
         events, totals = (self._spill.read((feed, kind, bucket)) for kind in (True, False))
         if not events and not totals:
             return Counter()

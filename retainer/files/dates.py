@@ -7,7 +7,7 @@ import polars as pl
 
 from retainer.files.batch import Batch, cell_text
 from retainer.schemas.errors import RetainerError
-from retainer.settings.files import Spelling
+from retainer.settings.files import FileDialect
 
 _TIME = (
     r"(?i)(?:T|\b)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
@@ -41,10 +41,10 @@ _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1970-01-01
 class Dates:
     """Settles whether one file puts the day or the month first, from the first dates that tell."""
 
-    def __init__(self, file: str, spelling: Spelling, zone: ZoneInfo, *, months: bool) -> None:
+    def __init__(self, file: str, dialect: FileDialect, zone: ZoneInfo, *, months: bool) -> None:
         """With `months`, a bare month is its first day."""
         self._file, self._zone, self._months = file, zone.key, months
-        self._day_first, self._format = spelling.day_first, spelling.date_format
+        self._day_first, self._format = dialect.day_first, dialect.date_format
 
     def parse(self, columns: Sequence[pl.Series], batch: Batch) -> list[pl.Series]:
         """Dates, and null for a cell that is none."""

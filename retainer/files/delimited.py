@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
-from retainer.settings.files import Spelling
+from retainer.settings.files import FileDialect
 
 # A tie goes to the earlier: `1,5;2,5` has more commas than semicolons.
 _SEPARATORS = "\t;|,"
@@ -36,13 +36,13 @@ class _Record(NamedTuple):
     has_stray_quote: bool = False
 
 
-def read_delimited(blocks: Iterator[pl.DataFrame], spelling: Spelling) -> Iterator[Batch]:
+def read_delimited(blocks: Iterator[pl.DataFrame], dialect: FileDialect) -> Iterator[Batch]:
     """Each block has a `text` and a `line` for each line of the file."""
     shape, unfinished = None, None
     for block, following in pairwise(chain(blocks, [pl.DataFrame()])):
         notes = []
         if shape is None:
-            shape = _find_shape(block["text"].head(HEAD_ROWS).to_list(), spelling)
+            shape = _find_shape(block["text"].head(HEAD_ROWS).to_list(), dialect)
             block, notes = block.slice(shape.skipped_lines), title_note(shape.header_line)
         if unfinished is not None:
             block, unfinished = pl.concat([unfinished, block]), None
@@ -53,13 +53,13 @@ def read_delimited(blocks: Iterator[pl.DataFrame], spelling: Spelling) -> Iterat
         yield batch
 
 
-def _find_shape(head: list[str], spelling: Spelling) -> _Shape:
-    separator = spelling.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
+def _find_shape(head: list[str], dialect: FileDialect) -> _Shape:
+    separator = dialect.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
     records = [record for record in _records(head, separator) if any(record.cells)]
     rows = [record.cells for record in records]
     widths = Counter(map(len, rows))
     usual = max(widths, key=lambda width: (width > 1, widths[width], width), default=1)
-    if not rows or not spelling.header:
+    if not rows or not dialect.header:
         return _Shape(separator, [""] * usual)
     at = header_row([row[:usual] for row in rows])
     width = len(rows[at])

@@ -13,7 +13,7 @@ from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, heade
 from retainer.files.delimited import read_delimited
 from retainer.files.discovery import File
 from retainer.schemas.errors import RetainerError
-from retainer.settings.files import Spelling
+from retainer.settings.files import FileDialect
 
 BLOCK_CHARS = 32 * 2**20
 MAX_LINE_CHARS = 2**20
@@ -24,32 +24,32 @@ _MAX_JSON_KEYS = 5000
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 
 
-def read_batches(file: File, spelling: Spelling) -> Iterator[Batch]:
+def read_batches(file: File, dialect: FileDialect) -> Iterator[Batch]:
     """A file of no known format is taken for CSV."""
     try:
         if file.format == "parquet":
             yield from _parquet(file)
         elif file.format == "workbook":
-            yield from _workbook(file, spelling)
+            yield from _workbook(file, dialect)
         elif file.format == "jsonl":
-            for block in _blocks(file, spelling):
+            for block in _blocks(file, dialect):
                 for lines in block.iter_slices(_JSON_LINES):
-                    yield _json_lines(lines, spelling.decimal or ".")
+                    yield _json_lines(lines, dialect.decimal or ".")
         else:
-            yield from read_delimited(_blocks(file, spelling), spelling)
+            yield from read_delimited(_blocks(file, dialect), dialect)
     except UnicodeError:
         raise RetainerError(
-            f"{file} is not {spelling.encoding} text. Name its encoding under [files] in "
+            f"{file} is not {dialect.encoding} text. Name its encoding under [files] in "
             'retainer.toml, as in encoding = "cp1252" or "utf-16".'
         ) from None
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, OSError, ValueError) as error:
         raise RetainerError(f"Cannot read {file}: {str(error).splitlines()[0]}") from None
 
 
-def _blocks(file: File, spelling: Spelling) -> Iterator[pl.DataFrame]:
-    is_utf8 = codecs.lookup(spelling.encoding).name == "utf-8"
+def _blocks(file: File, dialect: FileDialect) -> Iterator[pl.DataFrame]:
+    is_utf8 = codecs.lookup(dialect.encoding).name == "utf-8"
     with file.open() as stream:
-        text = io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else spelling.encoding)
+        text = io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else dialect.encoding)
         first_line = 1
         while block := _next_block(text):
             lines = pl.read_lines(block, name="text")
@@ -75,12 +75,12 @@ def _parquet(file: File) -> Iterator[Batch]:
         yield Batch(cells.columns, cells, lines)
 
 
-def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
+def _workbook(file: File, dialect: FileDialect) -> Iterator[Batch]:
     book = fastexcel.read_excel(file.whole())
     load = partial(book.load_sheet, header_row=None, skip_rows=0)
     sheets = {
         name: load(name, dtypes="string")
-        for name in ([spelling.sheet] if spelling.sheet else book.sheet_names)
+        for name in ([dialect.sheet] if dialect.sheet else book.sheet_names)
     }
     used = [name for name, sheet in sheets.items() if sheet.width]
     if len(used) > 1:
@@ -89,12 +89,12 @@ def _workbook(file: File, spelling: Spelling) -> Iterator[Batch]:
         )
     for name in used:
         cells = sheets[name].to_polars()
-        if spelling.decimal == ",":
+        if dialect.decimal == ",":
             cells = _with_commas(cells, load(name, dtypes="boolean"))
         cells = cells.with_row_index("line", offset=1)
         cells = cells.filter(pl.any_horizontal(pl.exclude("line").str.strip_chars() != ""))
         lines, cells = cells["line"].cast(pl.UInt64), cells.drop("line")
-        if not spelling.header or cells.is_empty():
+        if not dialect.header or cells.is_empty():
             yield Batch([""] * cells.width, cells, lines)
             continue
         at = header_row(cells.head(HEAD_ROWS).rows())

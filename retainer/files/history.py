@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from retainer.features.builder import training_inputs
-from retainer.files.daily_totals import WHO, Gathered
+from retainer.files.daily_totals import WHO, DailyTotals
 from retainer.files.fields import DIGEST, STAMPS
 from retainer.files.intake import Intake
 from retainer.files.spill import open_spill, stacked
@@ -31,19 +31,19 @@ _DAY = pl.col("date").to_physical()
 @contextmanager
 def open_history(paths: Sequence[Path], settings: Settings) -> Iterator["History"]:
     with open_spill() as spill:
-        gathered = Gathered(spill)
-        intake = Intake(gathered, settings)
+        daily_totals = DailyTotals(spill)
+        intake = Intake(daily_totals, settings)
         intake.read(paths)
         near = {up for read in intake.report.files for up in read.file.path.absolute().parents[:2]}
         simulated = any((folder / MARKER).exists() for folder in near)
-        yield History(gathered, intake, settings, simulated=simulated)
+        yield History(daily_totals, intake, settings, simulated=simulated)
 
 
 class History:
     def __init__(
-        self, gathered: Gathered, intake: Intake, settings: Settings, *, simulated: bool
+        self, daily_totals: DailyTotals, intake: Intake, settings: Settings, *, simulated: bool
     ) -> None:
-        self._gathered, self._settings, self._ids = gathered, settings, gathered.ids()
+        self._daily_totals, self._settings, self._ids = daily_totals, settings, daily_totals.ids()
         self.simulated = simulated
         self.report = intake.report
         self.undated_attributes = intake.undated_attributes
@@ -77,13 +77,13 @@ class History:
         return sum(rows for of, rows in self.rows_by_day(source).items() if of < day)
 
     def rows_by_day(self, source: Source) -> Counter[int]:
-        return self._gathered.rows_by_day[source]
+        return self._daily_totals.rows_by_day[source]
 
     def ids(self) -> pl.Series:
         return self._ids
 
     def ids_in(self, source: Source) -> pl.Series:
-        numbers = [rows[WHO].unique().sort() for rows in self._gathered.parts(source)]
+        numbers = [rows[WHO].unique().sort() for rows in self._daily_totals.parts(source)]
         return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
 
     def chunks(
@@ -123,7 +123,7 @@ class History:
         span = day.is_between(
             first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
         )
-        parts = (self._trusted(rows.filter(span)) for rows in self._gathered.parts(source))
+        parts = (self._trusted(rows.filter(span)) for rows in self._daily_totals.parts(source))
         hidden = (WHO,) if stamped else (WHO, *STAMPS)
         for rows in _by_day(parts) if source in FEEDS else parts:
             for some in rows.iter_slices(_MESSAGE_ROWS):
@@ -131,7 +131,7 @@ class History:
                 yield named.cast({pl.Float32: pl.Float64})
 
     def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
-        rows = self._gathered.read(source, start, min(start + count, len(self._ids)))
+        rows = self._daily_totals.read(source, start, min(start + count, len(self._ids)))
         if rows is None:
             return None
         return self._trusted(rows).with_columns((pl.col(WHO) - start).cast(pl.Int32))

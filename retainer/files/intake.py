@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from retainer.files.cleaner import Cleaner
-from retainer.files.daily_totals import Gathered
+from retainer.files.daily_totals import DailyTotals
 from retainer.files.discovery import File, find_files, one_file
 from retainer.files.fields import ID, STAMPS, check_layout, fields_of
 from retainer.files.report import Report, report_lines
@@ -25,8 +25,8 @@ _HOW_TO_TELL = (
 
 
 class Intake:
-    def __init__(self, gathered: Gathered, settings: Settings) -> None:
-        self._gathered, self._settings = gathered, settings
+    def __init__(self, daily_totals: DailyTotals, settings: Settings) -> None:
+        self._daily_totals, self._settings = daily_totals, settings
         self._assumed_totals: dict[Source, File] = {}  # `rows` was not set for these
         self.report = Report()
         self.filled: FilledCounts = Counter()
@@ -41,13 +41,13 @@ class Intake:
         catalogue = self._catalogue() if has_handsets else None
         for file, source, layout in plan:
             self._read_file(file, source, layout, catalogue)
-        if not len(self._gathered.ids()):
+        if not len(self._daily_totals.ids()):
             where = ", ".join(map(str, paths))
             raise RetainerError(
                 "\n".join([f"No usable rows in {where}.", *report_lines(self.report)])
             )
         for feed in FEEDS:
-            self._settle(feed)
+            self._consolidate(feed)
 
     def _plan(self, paths: Sequence[Path]) -> list[tuple[File, Source, Layout]]:
         plan, catalogue = [], self._settings.files.catalogue
@@ -82,15 +82,15 @@ class Intake:
         if layout.rows is None:
             self._assumed_totals.setdefault(source, file)
         for rows in cleaner.rows(catalogue):
-            self._gathered.add(source, rows, events=source in FEEDS and layout.rows == "events")
+            self._daily_totals.add(source, rows, events=source in FEEDS and layout.rows == "events")
             if rows["date"].has_nulls():
                 undated = rows.filter(pl.col("date").is_null()).drop(ID, *STAMPS)
                 self.undated_attributes |= {column.name for column in undated if column.count()}
 
-    def _settle(self, feed: Feed) -> None:
-        days = self._gathered.settle(feed)
+    def _consolidate(self, feed: Feed) -> None:
+        days = self._daily_totals.consolidate(feed)
         self.filled.update({(FEEDS.index(feed), day): count for day, count in days.items()})
-        if conflicts := self._gathered.days_in_conflict[feed]:
+        if conflicts := self._daily_totals.days_in_conflict[feed]:
             self._remark_on(conflicts, days.total(), feed)
 
     def _remark_on(self, conflicts: int, days: int, feed: Feed) -> None:

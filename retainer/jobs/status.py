@@ -79,7 +79,7 @@ async def read_status(settings: Settings) -> Status:
     await _noting(status, "Kafka", _add_kafka(status, settings, state))
     _add_unclosed_days(status, settings)
     if state and versions and versions.live:
-        status.sweeping = bool(unswept_buckets(state, versions.basis(state.calendar)))
+        status.sweeping = bool(unswept_buckets(state, versions.score_fingerprint(state.calendar)))
     status.healthy = not status.problems
     return status
 

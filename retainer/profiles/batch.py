@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from retainer.profiles import layout
 from retainer.profiles.calendar import FilledCounts
-from retainer.profiles.cells import ABSENT
+from retainer.profiles.codes import ABSENT
 from retainer.profiles.details import Details
 from retainer.profiles.details_list import DetailsList, joined
 from retainer.profiles.formats import upgraded
@@ -79,7 +79,7 @@ class Profiles:
 
     @property
     def words(self) -> NDArray[np.uint64]:
-        """`fixed`, for kernels. From `FIRST_DAY_WORD` on, a word is one day's four cells."""
+        """`fixed`, for kernels. From `FIRST_DAY_WORD` on, a word is one day's four codes."""
         return _records(self.fixed).view(np.uint64)
 
     def where(self, keep: NDArray[np.bool_]) -> "Profiles":
@@ -106,7 +106,7 @@ class Profiles:
 
     def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
         """How many of those profiles have a record of each day."""
-        which, feeds, places = np.nonzero(self.fixed["cells"][rows, :, :, 0] != ABSENT)
+        which, feeds, places = np.nonzero(self.fixed["codes"][rows, :, :, 0] != ABSENT)
         days = self.fixed["newest"][rows][which, feeds] - (WINDOW_DAYS - 1 - places)
         return Counter(zip(feeds.tolist(), days.tolist(), strict=True))
 

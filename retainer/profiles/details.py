@@ -46,7 +46,7 @@ class Details(Struct, array_like=True, gc=False):
     alerts: dict[str, RuleState] = {}
     # (feed, day, field, timestamp in ms): older totals must not undo these corrections.
     corrections: list[tuple[int, int, int, int]] = []
-    summaries: bytes = b""  # a cache; see scoring.summaries
+    summaries: bytes = b""  # a cache; see scoring.embedding_cache
     consent: Consent | None = None
     # When the number's new owner joined; then the day and time from which attributes are theirs.
     reissue: tuple[int, int, int] | None = None

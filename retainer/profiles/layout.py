@@ -20,12 +20,12 @@ FIXED = np.dtype(
         ("format", "<u2"),
         ("active", "u1"),
         ("damaged", "u1"),  # its earlier value was set aside, so it is not scored until a repair
-        ("basis", "<u4"),  # stands for the calendar and versions behind the score; 0 if unscored
+        ("score_fingerprint", "<u4"),  # of the calendar and versions behind it; 0 if unscored
         ("revision", "<u8"),  # drawn anew at each write, for compare-and-set
         ("scored_at_ms", "<i8"),
         ("as_of", "<i4"),
         ("erased_through", "<i4"),
-        ("newest", "<i4", 2),  # the day in the last row of each feed's cells
+        ("newest", "<i4", 2),  # the day in the last row of each feed's codes
         ("probability", "<f4", 2),
         ("percentile", "<f4", 2),
         ("version", "<i8", 2),  # 0 where that model has not scored it
@@ -33,7 +33,7 @@ FIXED = np.dtype(
         ("changed_on", "<i4"),  # by the clock: when an event last changed it
         ("checksum", "<u4"),  # of the rest of the stored value
         ("table_only", "<u4"),  # the models that scored it read no usage
-        ("cells", "<u2", (2, WINDOW_DAYS, 4)),
+        ("codes", "<u2", (2, WINDOW_DAYS, 4)),
     ]
 )
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from retainer.profiles.attributes import set_attributes
 from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
-from retainer.profiles.cells import ABSENT
 from retainer.profiles.changes import Changes, ConsentUpdate, Usage
+from retainer.profiles.codes import ABSENT
 from retainer.profiles.consent import Consent
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
 from retainer.profiles.window import Outcome, merge_usage
@@ -135,8 +135,8 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
     for feed, newest in enumerate(old["newest"].tolist()):
         if newest > day:
             record["newest"][feed] = newest
-            record["cells"][feed] = old["cells"][feed]
-            record["cells"][feed, : max(WINDOW_DAYS - (newest - day), 0)] = ABSENT
+            record["codes"][feed] = old["codes"][feed]
+            record["codes"][feed, : max(WINDOW_DAYS - (newest - day), 0)] = ABSENT
 
     details = profiles.details[row]
     details.attributes = {name: at for name, at in details.attributes.items() if at[0] > day}

@@ -3,7 +3,6 @@
 import numpy as np
 
 from retainer.profiles.batch import Profiles
-from retainer.profiles.cells import ABSENT, TOTALS
 from retainer.profiles.changes import (
     AttributeUpdate,
     Changes,
@@ -12,6 +11,7 @@ from retainer.profiles.changes import (
     Sighting,
     Usage,
 )
+from retainer.profiles.codes import ABSENT, TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
@@ -42,16 +42,16 @@ def inherit_alerts(heir: Details, former: Details, former_id: str, is_new: bool)
 
 
 def _usage(profiles: Profiles, feed: int, new_rows: np.ndarray) -> Usage:
-    cells = profiles.fixed["cells"][:, feed]
+    codes = profiles.fixed["codes"][:, feed]
     first_days = profiles.fixed["newest"][:, feed] - WINDOW_DAYS + 1
-    rows, places = np.nonzero(cells[..., 0] != ABSENT)
+    rows, places = np.nonzero(codes[..., 0] != ABSENT)
     days = (first_days[rows] + places).astype(np.int32)
-    parts = [Usage.of(new_rows[rows], days, TOTALS[cells[rows, places]])]
+    parts = [Usage.of(new_rows[rows], days, TOTALS[codes[rows, places]])]
     for row in np.flatnonzero(profiles.details.has("corrections")):
         for of_feed, day, field, sent_ms in profiles.details[row].corrections:
             if of_feed == feed and day >= first_days[row]:
                 totals = np.full((1, 4), np.nan, np.float32)
-                totals[0, field] = TOTALS[cells[row, day - first_days[row], field]]
+                totals[0, field] = TOTALS[codes[row, day - first_days[row], field]]
                 event = Usage.of(new_rows[[row]], np.array([day], np.int32), totals)
                 event.correction[0], event.timestamp_ms[0] = True, sent_ms
                 parts.append(event)

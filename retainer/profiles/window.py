@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles.batch import Profiles
-from retainer.profiles.cells import ABSENT, NULL, ZERO, encode
 from retainer.profiles.changes import Usage
+from retainer.profiles.codes import ABSENT, NULL, ZERO, encode
 from retainer.profiles.kernels import kernel
 from retainer.profiles.layout import FIRST_DAY_WORD
 from retainer.schemas.days import WINDOW_DAYS
@@ -98,7 +98,7 @@ def _merge(
             _advance(words[row, first_word : first_word + WINDOW_DAYS], target[row] - newest[row])
             newest[row] = target[row]
 
-    cells = words.view(np.uint16)
+    stored_codes = words.view(np.uint16)
     for event in range(len(rows)):
         row, day = rows[event], days[event]
         if day <= erased_through[row]:
@@ -106,7 +106,7 @@ def _merge(
         elif day <= max(newest[row], closed_day) - WINDOW_DAYS:
             outcomes[event] = Outcome.TOO_OLD
         else:
-            stored = cells[row, 4 * (first_word + WINDOW_DAYS - 1 - (newest[row] - day)) :]
+            stored = stored_codes[row, 4 * (first_word + WINDOW_DAYS - 1 - (newest[row] - day)) :]
             outcome = Outcome.FILLED if stored[0] == ABSENT else Outcome.REPEATED
             for field in range(4):
                 code = codes[event, field]

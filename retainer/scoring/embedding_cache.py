@@ -15,7 +15,7 @@ from retainer.schemas.events import FEEDS
 _MULTIPLIERS = np.random.PCG64(0).random_raw(STEPS * 4) | np.uint64(1)
 
 
-class Summaries:
+class EmbeddingCache:
     """The stored summaries of one batch, for one version."""
 
     def __init__(self, profiles: Profiles, served: ServedVersion, inputs: Tensors) -> None:

@@ -16,7 +16,7 @@ from retainer.schemas.contract import PREDICT, RESUME, ModelName, Predictor, Ser
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.vocabulary import encode_text
-from retainer.scoring.embedding_cache import Summaries
+from retainer.scoring.embedding_cache import EmbeddingCache
 from retainer.scoring.scores import Prediction, record_scores
 from retainer.scoring.versions import Versions, resolve_versions
 from retainer.settings.root import Settings
@@ -63,7 +63,9 @@ class Scorer:
         scored = np.logical_and.reduce([prediction.is_usable() for prediction in live.values()])
         record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
         profiles.fixed["active"], profiles.fixed["table_only"] = features.active, not reads_usage
-        profiles.fixed["basis"] = np.where(scored, versions.basis(calendar), 0)
+        profiles.fixed["score_fingerprint"] = np.where(
+            scored, versions.score_fingerprint(calendar), 0
+        )
         before_first_close = reads_usage and last_closed(calendar) == NO_DAY
         return Assessment(versions, scored, features, shadow, before_first_close)
 
@@ -80,7 +82,7 @@ class Scorer:
         description, inputs = served.description, model_inputs(features, served.description)
         call = partial(self._predictor.call, description.model, served.version)
         if keeper and description.summary_width:
-            summaries = Summaries(keeper, served, inputs)
+            summaries = EmbeddingCache(keeper, served, inputs)
             inputs = encode_text(inputs, description.vocabularies) | summaries.as_inputs()
             outputs = await call(RESUME, inputs)
             summaries.keep(outputs)

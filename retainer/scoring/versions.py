@@ -25,7 +25,7 @@ class Versions:
     shadow: dict[ModelName, ServedVersion] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)  # served, but not to be fed; and why
 
-    def basis(self, calendar: Calendar) -> int:
+    def score_fingerprint(self, calendar: Calendar) -> int:
         """A fingerprint of all that a score depends on besides its profile. Never 0."""
         versions = sorted((model, served.identity) for model, served in self.live.items())
         return zlib.crc32(repr((FORMAT, calendar, versions)).encode()) or 1

@@ -34,7 +34,7 @@ OneOrMore: TypeAlias = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 Column: TypeAlias = PositiveInt | str  # a position, from 1, or a name
 
 
-class Spelling(Section):
+class FileDialect(Section):
     """How a file is written. What is left as None is read off the file."""
 
     encoding: str = "utf-8"
@@ -61,7 +61,7 @@ class Limits(Section):
     max: float | None = None
 
 
-class Layout(Spelling):
+class Layout(FileDialect):
     """What the rows and columns of some files mean."""
 
     match: OneOrMore[Annotated[str, Field(min_length=1)]] = ()
@@ -79,7 +79,7 @@ class Catalogue(Layout):
     path: Path
 
 
-class FileSettings(Spelling):
+class FileSettings(FileDialect):
     calls: OneOrMore[Layout] = ()
     data: OneOrMore[Layout] = ()
     subscribers: OneOrMore[Layout] = ()
@@ -87,6 +87,6 @@ class FileSettings(Spelling):
     catalogue: Catalogue | None = None
 
     def completed(self, layout: Layout) -> Layout:
-        """The layout, with this section's spelling wherever it gives none of its own."""
-        unset = Spelling.model_fields.keys() - layout.model_fields_set
+        """The layout, with this section's dialect wherever it gives none of its own."""
+        unset = FileDialect.model_fields.keys() - layout.model_fields_set
         return layout.model_copy(update={name: getattr(self, name) for name in unset})

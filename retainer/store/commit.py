@@ -21,7 +21,7 @@ from retainer.store.connection import Connection
 from retainer.store.counts import counts_key, filled_field, utc_day
 from retainer.store.damaged import KEY as DAMAGED_KEY
 from retainer.store.fencing import run_fenced
-from retainer.store.outbox import Entry, Owed, new_entry
+from retainer.store.outbox import Entry, OutboxPayload, new_entry
 from retainer.store.profiles import read_profiles
 from retainer.store.state import BehindError, EmptiedError, RestartedError, Spans, offset_field
 from retainer.store.suppressions import KEY as SUPPRESSIONS_KEY
@@ -53,7 +53,7 @@ class Update:
     def of(cls, profiles: Profiles, merged: Merged) -> "Update":
         """Writes what the merge changed, as yet unscored, and nothing else."""
         profiles.fixed["changed_on"][merged.changed] = utc_day()
-        profiles.fixed["basis"][merged.changed] = 0
+        profiles.fixed["score_fingerprint"][merged.changed] = 0
         return cls(profiles, merged, merged.changed.copy(), *np.zeros((4, len(profiles)), bool))
 
 
@@ -80,8 +80,8 @@ async def commit(redis: Connection, update: Update) -> Committed:
     async def write(bucket: int) -> None:
         rows, complete = buckets == bucket, True
         while rows.any() or (complete and update.spans):
-            owed = _owed(update, rows, with_letters=complete and bucket == 0)
-            entry = new_entry(bucket, revision, owed)
+            payload = _payload(update, rows, with_letters=complete and bucket == 0)
+            entry = new_entry(bucket, revision, payload)
             written = np.flatnonzero(rows & update.write).tolist()
             outcome, *detail = await run_fenced(
                 redis,
@@ -91,7 +91,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
                 _keys(redis, bucket, [profiles.ids[row] for row in written]),
                 [
                     _plan(update, rows, entry, complete, suppressions),
-                    msgspec.msgpack.encode(entry.owed) if entry.owed else b"",
+                    msgspec.msgpack.encode(entry.payload) if entry.payload else b"",
                     revision,
                     read_revisions[written].tobytes(),
                     *(values[row] for row in written),
@@ -100,7 +100,7 @@ async def commit(redis: Connection, update: Update) -> Committed:
             if outcome in _REFUSALS:
                 raise _REFUSALS[outcome]
             if outcome == b"written":
-                committed.entries += [entry] if entry.owed else []
+                committed.entries += [entry] if entry.payload else []
                 return
             # The winners go in at once. Redoing them too could starve a busy deployment.
             losers = np.take(written, detail[0])
@@ -141,8 +141,8 @@ def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
     return [*(redis.key(bucket, name) for name in names), *redis.profile_keys(bucket, ids)]
 
 
-def _owed(update: Update, rows: Rows, with_letters: bool) -> Owed:
-    return Owed(
+def _payload(update: Update, rows: Rows, with_letters: bool) -> OutboxPayload:
+    return OutboxPayload(
         [update.profiles.ids[row] for row in np.flatnonzero(rows & update.announce).tolist()],
         [alert for row, alert in update.alerts if rows[row]],
         update.dead_letters if with_letters else [],
@@ -174,8 +174,10 @@ def _plan(
     counts = update.merged.tally(rows) if update.servers else Counter()
     counts.update(update.counts if complete and entry.bucket == 0 else ())
     counts.update("consent.ignored_false" for row in update.merged.ignored_denials if rows[row])
-    counts.update(f"dead_letters.{letter.kind}" for letter in entry.owed.dead_letters)
-    counts.update(f"{'withheld' if a.withheld else 'alerts'}.{a.rule}" for a in entry.owed.alerts)
+    counts.update(f"dead_letters.{letter.kind}" for letter in entry.payload.dead_letters)
+    counts.update(
+        f"{'withheld' if a.withheld else 'alerts'}.{a.rule}" for a in entry.payload.alerts
+    )
     return msgspec.json.encode(
         {
             "server": update.servers[entry.bucket] if update.servers else "",

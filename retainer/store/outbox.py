@@ -11,7 +11,7 @@ from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 
 
-class Owed(msgspec.Struct):
+class OutboxPayload(msgspec.Struct):
     """What one commit owes to Kafka. The scores themselves are in the profiles."""
 
     scored_ids: list[str]
@@ -27,7 +27,7 @@ class Owed(msgspec.Struct):
 class Entry:
     bucket: int
     name: str
-    owed: Owed
+    payload: OutboxPayload
 
     @property
     def revision(self) -> bytes:
@@ -35,8 +35,8 @@ class Entry:
         return bytes.fromhex(self.name.partition("-")[2])
 
 
-def new_entry(bucket: int, revision: bytes, owed: Owed) -> Entry:
-    return Entry(bucket, f"{time.time():.3f}-{revision.hex()}", owed)
+def new_entry(bucket: int, revision: bytes, payload: OutboxPayload) -> Entry:
+    return Entry(bucket, f"{time.time():.3f}-{revision.hex()}", payload)
 
 
 async def abandoned_entries(redis: Connection, older_than_s: float) -> list[Entry]:
@@ -47,11 +47,13 @@ async def abandoned_entries(redis: Connection, older_than_s: float) -> list[Entr
         for name in sorted(name.decode() for name in await redis.call("hkeys", key)):
             overdue = time.time() - float(name.partition("-")[0]) >= older_than_s
             if overdue and (stored := await redis.call("hget", key, name)):
-                entries.append(Entry(bucket, name, msgspec.msgpack.decode(stored, type=Owed)))
+                entries.append(
+                    Entry(bucket, name, msgspec.msgpack.decode(stored, type=OutboxPayload))
+                )
     return entries
 
 
-async def settle(
+async def acknowledge(
     redis: Connection, entry: Entry, ids: list[str], revisions: NDArray[np.uint64]
 ) -> list[str]:
     """Clears the entry if the revisions sent are still the newest; else says whose are not."""
@@ -61,7 +63,7 @@ async def settle(
     if as_committed and await redis.run("clear", keys, arguments):
         return []
     profiles = redis.profile_keys(entry.bucket, ids)
-    changed = await redis.run("settle", [*keys, *profiles], [*arguments, revisions.tobytes()])
+    changed = await redis.run("acknowledge", [*keys, *profiles], [*arguments, revisions.tobytes()])
     return [ids[row] for row in changed]
 
 

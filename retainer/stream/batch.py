@@ -78,7 +78,7 @@ class BatchRunner:
             earlier = None
         if not in_parts:
             return await self._run_in_order(work, servers)
-        # Parts check the offsets and leave them be. They move once every part is in.
+        # Each part verifies the stored offsets. They advance only after the last part commits.
         applied = (earlier.work if earlier else work).spans
         unmoved = {partition: (start, start) for partition, (start, _) in applied.items()}
         parts = (
@@ -155,7 +155,14 @@ class BatchRunner:
         update.write |= gone
         update.announce |= gone
 
-        stale = present & ~gone & (profiles.fixed["basis"] != self.scorer.versions.basis(calendar))
+        stale = (
+            present
+            & ~gone
+            & (
+                profiles.fixed["score_fingerprint"]
+                != self.scorer.versions.score_fingerprint(calendar)
+            )
+        )
         if not (stale.any() and self.scorer.versions.live):
             return {}  # once a model is served, the sweep scores what has been merged meanwhile
         chosen, now = profiles.where(stale), datetime.now(self.settings.time_zone)

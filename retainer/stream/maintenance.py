@@ -21,7 +21,7 @@ log = structlog.get_logger()
 _ABANDONED_AFTER_S = 5
 
 
-class Chores:
+class Maintenance:
     def __init__(self, runner: BatchRunner, cluster: Cluster, worker_name: str) -> None:
         self._runner = runner
         self._worker_name = worker_name
@@ -58,11 +58,13 @@ class Chores:
     async def sweep_a_page(self, state: State) -> bool:
         """Rescores the out-of-date among the next subscribers. False if there was no page."""
         runner, versions = self._runner, self._runner.scorer.versions
-        basis = versions.basis(state.calendar)
-        unswept = sweep.unswept_buckets(state, basis) if versions.live else []
+        score_fingerprint = versions.score_fingerprint(state.calendar)
+        unswept = sweep.unswept_buckets(state, score_fingerprint) if versions.live else []
         # Each worker keeps to its own order, so that they spread over the buckets.
         for bucket in random.Random(self._worker_name).sample(unswept, len(unswept)):
-            if page := await sweep.take_page(runner.redis, bucket, basis, self._worker_name):
+            if page := await sweep.take_page(
+                runner.redis, bucket, score_fingerprint, self._worker_name
+            ):
                 await runner.run(Work(Changes(page.ids), sweeping=True))
                 await sweep.finish_page(runner.redis, page)
                 runner.metrics.swept.inc(len(page.ids))

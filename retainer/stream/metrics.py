@@ -75,10 +75,10 @@ class Metrics:
         self._unscored.inc(int((update.unscored & ~committed.lost).sum()))
         self._races.inc(int(committed.lost.sum()))
         for entry in committed.entries:
-            self._scores.inc(len(entry.owed.scored_ids))
-            for letter in entry.owed.dead_letters:
+            self._scores.inc(len(entry.payload.scored_ids))
+            for letter in entry.payload.dead_letters:
                 self._dead_letters.labels(letter.topic, letter.kind).inc()
-            for alert in entry.owed.alerts:
+            for alert in entry.payload.alerts:
                 if alert.withheld:
                     self._withheld.labels(alert.rule, alert.withheld).inc()
                     continue

@@ -13,7 +13,7 @@ from retainer.schemas.outputs import Alert, Score
 from retainer.scoring.scores import Prediction, score_messages
 from retainer.settings.root import Settings
 from retainer.store.connection import Connection
-from retainer.store.outbox import Entry, abandoned_entries, settle
+from retainer.store.outbox import Entry, abandoned_entries, acknowledge
 from retainer.store.profiles import read_profiles
 
 _encode = msgspec.json.Encoder().encode
@@ -37,15 +37,15 @@ class Publisher:
         scores = score_messages(profiles, shadow)
         by_topic: defaultdict[str, list[Message]] = defaultdict(list)
         for entry in entries:
-            self._add_messages(by_topic, entry, [scores[rows[i]] for i in entry.owed.scored_ids])
+            self._add_messages(by_topic, entry, [scores[rows[i]] for i in entry.payload.scored_ids])
         await asyncio.gather(*(self._producer.deliver(*item) for item in by_topic.items()))
 
         async def clear(entry: Entry) -> None:
-            ids = entry.owed.scored_ids
+            ids = entry.payload.scored_ids
             revisions = profiles.fixed["revision"][[rows[i] for i in ids]]
             # Another worker may have sent a newer score before ours arrived. Sending the newest
             # again keeps it last in the topic.
-            while ids := await settle(self._redis, entry, ids, revisions):
+            while ids := await acknowledge(self._redis, entry, ids, revisions):
                 newest = await read_profiles(self._redis, ids)
                 await self._producer.deliver(
                     self._settings.kafka.topic("scores"), _keyed(ids, score_messages(newest))
@@ -56,10 +56,10 @@ class Publisher:
 
     async def drain_abandoned(self, older_than_s: float) -> None:
         for entry in await abandoned_entries(self._redis, older_than_s):
-            profiles = await read_profiles(self._redis, entry.owed.scored_ids)
+            profiles = await read_profiles(self._redis, entry.payload.scored_ids)
             rows = {subscriber_id: row for row, subscriber_id in enumerate(profiles.ids)}
             flag = self._settings.alerts.opt_out_attribute
-            for alert in entry.owed.alerts:  # an opt-out may have come while it waited
+            for alert in entry.payload.alerts:  # an opt-out may have come while it waited
                 if profiles.details[rows[alert.subscriber_id]].opted_out(flag) is True:
                     alert.withheld = "opted_out"
             await self.drain([entry], profiles)
@@ -68,16 +68,16 @@ class Publisher:
         self, by_topic: defaultdict[str, list[Message]], entry: Entry, scores: list[Score | None]
     ) -> None:
         kafka = self._settings.kafka
-        for alert in entry.owed.alerts:
+        for alert in entry.payload.alerts:
             by_topic[self._topic_of(alert)].append((alert.subscriber_id.encode(), _encode(alert)))
-        by_topic[kafka.topic("scores")] += _keyed(entry.owed.scored_ids, scores)
-        for opt_out in entry.owed.opt_outs:
+        by_topic[kafka.topic("scores")] += _keyed(entry.payload.scored_ids, scores)
+        for opt_out in entry.payload.opt_outs:
             # A key of its own: two workers may publish out of order, and compaction keeps the last.
             key = "|".join(map(str, msgspec.structs.astuple(opt_out)))
             by_topic[kafka.topic("opt-outs")].append((key.encode(), _encode(opt_out)))
         topic = kafka.topic("dead-letters")
         room = max(self._producer.limit_bytes(topic) - _ENVELOPE_BYTES, 0) * 3 // 4  # for base64
-        for letter in entry.owed.dead_letters:
+        for letter in entry.payload.dead_letters:
             origin = f"{letter.topic}:{letter.partition}:{letter.offset}"
             by_topic[topic].append((origin.encode(), _encode(letter.cut_to(room))))
 

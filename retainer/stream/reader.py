@@ -108,7 +108,7 @@ class Reader:
             fetched.extend(got.values())
             return sum(map(len, got.values()))
 
-        # During a rebalance, getmany waits without end; the worker has chores to get back to.
+        # During a rebalance, getmany waits without end; the worker has maintenance to get back to.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s + 1):
                 # No usage is read while an opt-out or an erasure is known to be waiting.

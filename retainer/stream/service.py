@@ -27,7 +27,7 @@ from retainer.stream.probes import Health, start_probes
 from retainer.stream.publisher import Publisher
 from retainer.stream.recovery import check_marker
 from retainer.stream.warm_up import load_kernels
-from retainer.stream.worker import Worker, patiently
+from retainer.stream.worker import Worker, retry_until_available
 
 log = structlog.get_logger()
 
@@ -58,10 +58,12 @@ async def _run(settings: Settings) -> None:
         redis = await stack.enter_async_context(Connection(settings.redis))
         models = await stack.enter_async_context(ServingClient(settings.serving))
         producer = await stack.enter_async_context(Producer(settings.kafka))
-        cluster = await patiently(lambda: stack.enter_async_context(Cluster(settings)), health)
-        await patiently(lambda: refuse_eviction(redis), health)
-        await patiently(cluster.ensure_topics, health)
-        await patiently(lambda: check_marker(redis, cluster, settings), health)
+        cluster = await retry_until_available(
+            lambda: stack.enter_async_context(Cluster(settings)), health
+        )
+        await retry_until_available(lambda: refuse_eviction(redis), health)
+        await retry_until_available(cluster.ensure_topics, health)
+        await retry_until_available(lambda: check_marker(redis, cluster, settings), health)
 
         scorer, alerter = Scorer(models, settings), Alerter(models, RedisLedger(redis), settings)
         publisher = Publisher(redis, producer, settings)

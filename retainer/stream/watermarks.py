@@ -56,7 +56,7 @@ class DayCloser:
         if earlier and all(offsets.get(p, end) >= end for p, end in earlier.ends.items()):
             for feed, newest in enumerate(newest_days(earlier.filled)):
                 day = min(earlier.due_day, newest)
-                if _has_settled(earlier.filled, now.filled, feed, day):
+                if _has_stopped_growing(earlier.filled, now.filled, feed, day):
                     close_through[feed] = day
         calendar = await update_calendar(self._redis, close_through)
         feeds = zip(FEEDS, calendar, newest_days(now.filled), strict=True)
@@ -64,7 +64,7 @@ class DayCloser:
         self.delays.note_unclosed(time.time(), unclosed)
 
 
-def _has_settled(earlier: FilledCounts, now: FilledCounts, feed: int, day: int) -> bool:
+def _has_stopped_growing(earlier: FilledCounts, now: FilledCounts, feed: int, day: int) -> bool:
     """Whether that day and the week before it have stopped filling."""
     week = [(feed, day - back) for back in range(7)]
     return all(now[cell] <= earlier[cell] * (1 + _STILL_ARRIVING) for cell in week)

@@ -1,4 +1,4 @@
-"""The agent's work: each fetch through the batch, then chores, waiting out any server."""
+"""The agent's work: each fetch through the batch, then maintenance, waiting out any server."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from retainer.store.migration import ensure_migrated
 from retainer.store.state import BehindError, Partition, RestartedError, State
 from retainer.store.workers import WorkerReport, publish_report
 from retainer.stream.batch import BatchRunner, Underway, Work
-from retainer.stream.maintenance import Chores
+from retainer.stream.maintenance import Maintenance
 from retainer.stream.probes import STARTING, Health
 from retainer.stream.reader import Fetch
 from retainer.stream.recovery import recover, starting_offsets
@@ -33,7 +33,7 @@ _LONGEST_PAUSE_S = 2
 _REPORT_EVERY_S = 1
 
 
-async def patiently(
+async def retry_until_available(
     step: Callable[[], Awaitable[_T]],
     health: Health,
     between: Callable[[], Awaitable[None]] | None = None,
@@ -63,7 +63,7 @@ class Worker:
         self._cluster = cluster
         self._health = health
         self._decoder = Decoder(runner.settings)
-        self._chores = Chores(runner, cluster, self.name)
+        self._maintenance = Maintenance(runner, cluster, self.name)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._underway: Underway | None = None
         self._due_chores: asyncio.Task[None] | None = None
@@ -75,7 +75,7 @@ class Worker:
     async def start(self) -> None:
         self._heartbeat = asyncio.create_task(self._report_for_ever())
         await self._patiently(self._migrate)
-        await self._patiently(self._chores.refresh_versions)
+        await self._patiently(self._maintenance.refresh_versions)
         self._health.turn(STARTING)
 
     async def starting_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
@@ -144,7 +144,7 @@ class Worker:
             self._due_chores = self._spawn(self._run_due_chores())
         self.patience_s = _IDLE_PATIENCE_S
         try:
-            if caught_up and await self._chores.sweep_a_page(state):
+            if caught_up and await self._maintenance.sweep_a_page(state):
                 self.patience_s = 0
         except RestartedError:
             pass  # the next batch recovers
@@ -153,7 +153,7 @@ class Worker:
 
     async def _run_due_chores(self) -> None:
         with suppress(RestartedError):  # the next batch recovers
-            await self._chores.run_due()
+            await self._maintenance.run_due()
 
     async def _patiently(self, step: Callable[[], Awaitable[_T]]) -> _T:
         async def recovering() -> _T:
@@ -165,7 +165,7 @@ class Worker:
                     await self._migrate()
                     await recover(self._runner.redis, self._cluster, self._runner.settings)
 
-        return await patiently(recovering, self._health, self._while_waiting)
+        return await retry_until_available(recovering, self._health, self._while_waiting)
 
     async def _migrate(self) -> None:
         def on_progress(_: int) -> None:
@@ -176,12 +176,12 @@ class Worker:
     async def _while_waiting(self) -> None:
         self._runner.metrics.waits.inc()
         with suppress(UnavailableError):  # the version that we asked for may have been unloaded
-            await self._chores.refresh_versions()
+            await self._maintenance.refresh_versions()
 
     def _note_progress(self, work: Work, fetch: Fetch, state: State) -> None:
         metrics = self._runner.metrics
-        self._health.turn(self._chores.waiting_for)
-        if self._chores.waiting_for:  # fetches from a Kafka that is away are merely empty
+        self._health.turn(self._maintenance.waiting_for)
+        if self._maintenance.waiting_for:  # fetches from a Kafka that is away are merely empty
             metrics.waits.inc()
         self._report.partitions = len(work.spans)
         if work.oldest_event_ms is not None:
@@ -193,7 +193,7 @@ class Worker:
 
     async def _report_for_ever(self) -> None:
         """Beside the batches, so that a worker which a server holds up is still heard from."""
-        report, health, delays = self._report, self._health, self._chores.delays
+        report, health, delays = self._report, self._health, self._maintenance.delays
         while True:
             await asyncio.sleep(_REPORT_EVERY_S)
             now = time.time()

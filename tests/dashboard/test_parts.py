@@ -92,7 +92,7 @@ async def test_many_askers_share_one_fetch_and_a_stuck_one_holds_nobody_up(monke
         await answered.wait()
         return "value"
 
-    value = cache.Recent(fetch, fresh_s=1000)
+    value = cache.CachedValue(fetch, fresh_s=1000)
     assert await asyncio.gather(value.get(), value.get()) == [None, None]
     answered.set()
     await asyncio.sleep(0)
@@ -103,7 +103,7 @@ def test_standings_are_reused_but_not_past_an_erasure_or_the_end_of_a_replay(mon
     monkeypatch.setattr(rankings, "_REUSED_S_PER_SUBSCRIBER", 1000)
     board = Scoreboard()
     board.apply([score("a", 99.0), score("b")], {})
-    counted = rankings.Standings(board, is_whole=False)
+    counted = rankings.Rankings(board, is_whole=False)
     assert [len(counted.riskiest("churn", count)) for count in (1, 5, 1)] == [1, 2, 1]
     board.apply([score("c")], {})
     assert counted.is_current(is_whole=False)

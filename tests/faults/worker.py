@@ -22,7 +22,7 @@ STEPS = {
     "score": (Alerter, "raise_alerts", lambda *_: True),
     "commit": (batch, "commit", lambda redis, update: update.alerts or update.dead_letters),
     "deliver": (Producer, "deliver", lambda _, topic, messages: messages),
-    "clear": (publisher, "settle", lambda *_: True),
+    "clear": (publisher, "acknowledge", lambda *_: True),
 }
 SAFEGUARDS = {
     "outbox": "if entry ~= '' then redis.call('HSET', outbox, plan.entry_name, entry) end",

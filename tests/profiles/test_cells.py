@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retainer.profiles.cells import ABSENT, NULL, TOTALS, ZERO, encode
+from retainer.profiles.codes import ABSENT, NULL, TOTALS, ZERO, encode
 from retainer.schemas.events import MAX_NUMBER
 
 

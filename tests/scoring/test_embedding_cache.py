@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import FEATURE_VERSION, STEPS, Description, ServedVersion
-from retainer.scoring.embedding_cache import Summaries
+from retainer.scoring.embedding_cache import EmbeddingCache
 
 DESCRIPTION = Description("upgrade", FEATURE_VERSION, [], [], [], summary_width=3)
 SERVED = ServedVersion(1, DESCRIPTION)
@@ -13,11 +13,11 @@ SEQUENCES = np.random.default_rng(0).random((2, 2, STEPS, 4), np.float32)
 def to_compute(served, calls, data):
     """After one call for two subscribers has been stored: who needs which branch again."""
     profiles = Profiles.blank(["a", "b"])
-    first = Summaries(profiles, SERVED, {"calls": SEQUENCES[0], "data": SEQUENCES[1]})
+    first = EmbeddingCache(profiles, SERVED, {"calls": SEQUENCES[0], "data": SEQUENCES[1]})
     assert all(np.isnan(summary).all() for summary in first.as_inputs().values())
     first.keep({name: np.zeros((2, 3)) for name in first.as_inputs()})
     stored = Profiles.from_bytes(profiles.ids, profiles.to_bytes())
-    again = Summaries(stored, served, {"calls": calls, "data": data}).as_inputs()
+    again = EmbeddingCache(stored, served, {"calls": calls, "data": data}).as_inputs()
     return [np.isnan(summary).any(axis=1).tolist() for summary in again.values()]
 
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from redis.asyncio import Redis
 
-from retainer.profiles.cells import ABSENT, TOTALS
+from retainer.profiles.codes import ABSENT, TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import WINDOW_DAYS, to_date, to_day
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
@@ -46,9 +46,9 @@ def as_hashes(profiles):
     hashes = {}
     for name, fixed, details in zip(profiles.ids, profiles.fixed, profiles.details, strict=True):
         fields = hashes[f"days:{name}"] = {"details": msgspec.json.encode(details)}
-        for feed, cells, newest in zip(FEEDS, fixed["cells"], fixed["newest"], strict=True):
-            for at in np.flatnonzero(cells[:, 0] != ABSENT):
-                totals = dict(zip(USAGE_FIELDS[feed], TOTALS[cells[at]].tolist(), strict=True))
+        for feed, codes, newest in zip(FEEDS, fixed["codes"], fixed["newest"], strict=True):
+            for at in np.flatnonzero(codes[:, 0] != ABSENT):
+                totals = dict(zip(USAGE_FIELDS[feed], TOTALS[codes[at]].tolist(), strict=True))
                 fields[f"{feed}:{to_date(newest - WINDOW_DAYS + 1 + at)}"] = json.dumps(totals)
     return hashes
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from retainer.features.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary
-from retainer.profiles.cells import ABSENT, TOTALS, ZERO, encode
+from retainer.profiles.codes import ABSENT, TOTALS, ZERO, encode
 from retainer.schemas.contract import STEPS
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.days import WINDOW_DAYS as DAYS
@@ -17,31 +17,35 @@ _SUMS = np.concatenate([_STEPS, _SPANS], axis=1).astype(np.float32)
 
 
 def merge_events(profiles, feed, rows, days, totals):
-    cells, newest = profiles.fixed["cells"][:, feed], profiles.fixed["newest"][:, feed]
+    stored_codes, newest = profiles.fixed["codes"][:, feed], profiles.fixed["newest"][:, feed]
     ends = newest.copy()
     np.maximum.at(ends, rows, days)
-    _shift_left(cells, ends - newest, ABSENT)
+    _shift_left(stored_codes, ends - newest, ABSENT)
     newest[:] = ends
-    np.maximum.at(cells, (rows, DAYS - 1 - (ends[rows] - days)), encode(totals))
+    np.maximum.at(stored_codes, (rows, DAYS - 1 - (ends[rows] - days)), encode(totals))
 
 
 def summarise(profiles, calendar, joined):
     count = len(profiles.ids)
     closed = np.array([feed.closed for feed in calendar], np.int32)
     ends = np.maximum(profiles.fixed["newest"], closed)
-    cells = profiles.fixed["cells"].copy()
-    _shift_left(cells.reshape(-1, DAYS, 4), (ends - profiles.fixed["newest"]).ravel(), ABSENT)
+    stored_codes = profiles.fixed["codes"].copy()
+    _shift_left(
+        stored_codes.reshape(-1, DAYS, 4), (ends - profiles.fixed["newest"]).ravel(), ABSENT
+    )
 
     joined = np.nan_to_num(joined, nan=NO_DAY).astype(np.int32)
     days = ends[:, :, None] + (_POSITIONS - DAYS + 1).astype(np.int32)
     theirs = days >= joined[:, None, None]
-    zero = theirs & (days <= closed[:, None]) & (cells[..., 0] == ABSENT)
+    zero = theirs & (days <= closed[:, None]) & (stored_codes[..., 0] == ABSENT)
     for feed, of_feed in enumerate(calendar):
         zero[:, feed] &= (days[:, feed] >= of_feed.begins) & ~np.isin(
             days[:, feed], of_feed.unhealthy
         )
 
-    codes = np.ascontiguousarray(cells.transpose(0, 1, 3, 2))  # days last, for the reductions
+    codes = np.ascontiguousarray(
+        stored_codes.transpose(0, 1, 3, 2)
+    )  # days last, for the reductions
     codes *= theirs[:, :, None]
     codes += (zero * _ZERO)[:, :, None]
     known = codes >= _ZERO

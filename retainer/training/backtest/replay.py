@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.decide import Due, find_due, settle
+from retainer.alerts.decide import Due, allocate_contacts, find_due
 from retainer.features.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
 from retainer.features.snapshot import calendar_on
 from retainer.profiles.calendar import Calendar, FilledCounts
@@ -87,7 +87,7 @@ class Replay:
         arrival = self._arrivals.permutation(self.subscribers).tolist()
         for scenario, waiting in zip(scenarios, due, strict=True):
             waiting.sort(key=lambda one: (arrival[one.row], -one.rule.priority))
-            for one in await settle(waiting, settings.alerts, scenario.ledger, today):
+            for one in await allocate_contacts(waiting, settings.alerts, scenario.ledger, today):
                 if one.withheld:
                     scenario.withheld[one.name][day, one.withheld] += 1
                 else:

@@ -1,7 +1,7 @@
 """A day's total in 16 bits: exact up to 2,048, and within 0.05% beyond.
 
 A code is a float with 6 bits of exponent and 10 of mantissa. Codes order as their totals do, and
-the two lowest stand for no record and for a null field, so merging cells is `max` on codes.
+the two lowest stand for no record and for a null field, so merging codes is `max` on codes.
 """
 
 import numpy as np
