@@ -4,9 +4,9 @@ import argparse
 import os
 import sys
 
-from benchmarks.tables.cells import run_missing
 from benchmarks.tables.data import FOLDER
 from benchmarks.tables.report import EXPERIMENTS, measured, needed_cells
+from benchmarks.tables.runner import run_missing
 
 
 def main() -> None:

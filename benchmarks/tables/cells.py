@@ -1,16 +1,11 @@
-"""Runs one method on one split, once: each result is a file, so a stopped run resumes."""
+"""One method on one split, and the file that holds its result."""
 
 import json
-import multiprocessing
-import os
-import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 RESULTS = Path(__file__).parents[2] / "build" / "tables"
-ONE_THREAD = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"]
+LAMBDAS = [step / 10 for step in range(1, 10)]
 
 
 class Cell(NamedTuple):
@@ -25,23 +20,3 @@ class Cell(NamedTuple):
 
     def scores(self) -> dict[str, float]:
         return json.loads(self.path.read_text())
-
-
-def run(cell: Cell) -> None:
-    from benchmarks.tables.data import split
-    from benchmarks.tables.methods import METHODS
-
-    started = time.process_time()
-    scores = METHODS[cell.method](split(cell.table, cell.rate, cell.seed))
-    partial = cell.path.with_suffix(".partial")
-    partial.write_text(json.dumps({name: float(score) for name, score in scores.items()}))
-    partial.replace(cell.path)
-    print(f"{cell.path.stem}: {time.process_time() - started:.0f} s", file=sys.stderr)
-
-
-def run_missing(cells: list[Cell], jobs: int) -> None:
-    RESULTS.mkdir(parents=True, exist_ok=True)
-    os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
-    missing = [cell for cell in dict.fromkeys(cells) if not cell.path.exists()]
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(run, missing))

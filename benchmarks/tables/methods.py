@@ -10,9 +10,9 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import ParameterSampler
 from sklearn.svm import SVC
 
+from benchmarks.tables.cells import LAMBDAS
 from benchmarks.tables.data import Rows, Split
 from benchmarks.tables.imputers import CANDIDATES, tuned_imputer
-from benchmarks.tables.report import LAMBDAS
 from retainer.schemas.vocabulary import FIRST_CODE, OTHER_CODE, UNKNOWN_CODE, encode_text
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mlt_dae.fitting import fit_mlt_dae, run_core

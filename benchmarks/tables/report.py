@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from benchmarks.tables.cells import Cell
+from benchmarks.tables.cells import LAMBDAS, Cell
 
 RATES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
 SEARCHED_RATES = [0.2, 0.4, 0.6]
-LAMBDAS = [step / 10 for step in range(1, 10)]
 IMPUTERS = {"mean": "Mean", "mice": "MICE", "knn": "KNN", "softimpute": "SoftImpute"}
 PAPER = "paper-0.2"  # the preset's own λ
 

@@ -1,6 +1,7 @@
 """The connection to Redis or Redis Cluster, the names of our keys, and our Lua scripts."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
@@ -128,7 +129,8 @@ async def _with_rider(riding: Inquiry | Precondition, call: Awaitable[Any]) -> A
 
 
 def script_source(name: str) -> str:
-    return (files(__package__) / "scripts" / f"{name}.lua").read_text(encoding="utf-8")
+    source = (files(__package__) / "scripts" / f"{name}.lua").read_text(encoding="utf-8")
+    return re.sub(r"(?m)^--#include (\w+)$", lambda found: script_source(found[1]), source)
 
 
 def public_address(url: str) -> str:

@@ -27,14 +27,9 @@ for field, span in pairs(plan.spans) do
   if stored < span[2] then offsets[field] = span[2] end
 end
 
-local lost, replaced, absent = {}, {}, string.rep('\0', 8)
-for i = 1, profiles do
-  local stored = redis.pcall('GETRANGE', KEYS[9 + i], 8, 15)  -- a key of another type loses
-  if stored.err and not string.find(stored.err, 'WRONGTYPE') then return stored end
-  if stored == '' then stored = absent end
-  if stored ~= string.sub(revisions, 8 * i - 7, 8 * i) then lost[#lost + 1] = i - 1 end
-  replaced[stored] = true
-end
+--#include revisions
+local lost, replaced = changed_profiles(10, revisions)
+if lost.err then return lost end
 if #lost > 0 then return {'raced', lost} end
 
 -- `untouched` holds the revisions of the outbox's entries whose profiles are all as committed.
