@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.subscribers.paper import PAPER, WIDTHS
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.training.evaluation import PAPER_RECALL
-from retainer.training.findings import NETWORKS
 
 Runs = dict[int, dict]  # by seed or fold
 
@@ -31,7 +31,7 @@ def print_tables(folder: Path) -> None:
     for path in sorted(folder.glob("*.json")):
         name, _, number = path.stem.rpartition("_")
         results.setdefault(name, {})[int(number)] = json.loads(path.read_text())
-    for model in NETWORKS:
+    for model in PREDICTIONS:
         print(*_goal(model, results), "", sep="\n")
     print(*_paper(results), "", *_sweep(results), "", sep="\n")
     print("Cells by backend:", Counter(c["backend"] for r in results.values() for c in r.values()))
@@ -49,7 +49,7 @@ def _goal(model: str, results: dict[str, Runs]) -> Iterator[str]:
     metrics = {"auc": ".4f", "average_precision": ".4f", "lift_top_2": ".2f"}
     both = network.keys() & trees.keys()
     lead = {seed: {m: network[seed][m] - trees[seed][m] for m in metrics} for seed in both}
-    rows = [truth, (NETWORKS[model], network), ("LightGBM, tuned", trees), *rules]
+    rows = [truth, (PREDICTIONS[model].network, network), ("LightGBM, tuned", trees), *rules]
     yield (
         f"{model}: {_mean(facts, 'examples'):,.0f} tested in each of {len(both)} populations, "
         f"{_mean(facts, 'base_rate'):.1%} positive\n"
@@ -61,7 +61,7 @@ def _goal(model: str, results: dict[str, Runs]) -> Iterator[str]:
             for title, runs in rows
         ]
         + [
-            [f"{NETWORKS[model]} minus LightGBM, paired"]
+            [f"{PREDICTIONS[model].network} minus LightGBM, paired"]
             + [_interval(lead, metric, "+" + form) for metric, form in metrics.items()]
         ],
     )

@@ -20,6 +20,7 @@ from retainer.schemas.attributes import AttributeValue, readable
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.scoring.scores import rise
 from retainer.scoring.versions import Versions
 from retainer.settings.root import Settings
@@ -162,6 +163,7 @@ def _values(profiles: Profiles, features: Features, limits: AlertPolicy) -> NDAr
 def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:
     subject, rule = due.subject, due.rule
     loss = due.probability * policy.value_of(limits, subject.attribute)
+    is_loss = PREDICTIONS[rule.model].label == "loss"
     return Alert(
         alert_id=policy.alert_id(subject.subscriber_id, due.name, subject.as_of),
         subscriber_id=subject.subscriber_id,
@@ -176,7 +178,7 @@ def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:
         reasons=[],
         missing_inputs=[],
         deliver_after=policy.deliver_after(limits, now),
-        expected_loss=None if rule.model != "churn" or math.isnan(loss) else round(loss, 2),
+        expected_loss=round(loss, 2) if is_loss and not math.isnan(loss) else None,
         attributes={name: readable(subject.attribute(name)) for name in rule.copy_attributes}
         or None,
         withheld=due.withheld,

@@ -12,6 +12,7 @@ from retainer.profiles.details import MAX_HANDSETS, Details
 from retainer.schemas.attributes import JOINED
 from retainer.schemas.contract import Description
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
+from retainer.schemas.predictions import PREDICTIONS
 
 _NOTABLE_CHANGE = 0.15
 _NOTABLE_IDLE_DAYS = 3
@@ -76,7 +77,7 @@ def _usage(topics: frozenset[str], *choices: _Series) -> Callable[[Facts], Phras
         if not known:
             return Phrase(f"no record of {choices[0].subject} in 30 days", topics, False)
         changes = [change for entry in known if (change := _change(*entry, facts.idle_days))]
-        upwards = facts.description.model == "upgrade"
+        upwards = PREDICTIONS[facts.description.model].is_welcome
         if changes and changes[0][1] == upwards:
             return Phrase(changes[0][0], topics)
         series, means = max(known, key=lambda entry: entry[1][MONTH] > 0)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from retainer.schemas.attributes import AttributeValue, category_key
 from retainer.schemas.outputs import WithheldReason
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.rules import AlertPolicy, Condition, Range, Rule
 
 
@@ -43,7 +44,7 @@ def obstacle(rule: Rule, policy: AlertPolicy, subject: Subject) -> WithheldReaso
         return "opted_out"
     if has_too_little_history(policy, subject):
         return "too_little_history"
-    if rule.model == "upgrade" and has_just_replaced(policy, subject):
+    if PREDICTIONS[rule.model].label == "replacement" and has_just_replaced(policy, subject):
         return "just_replaced"
     return None
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import typer
 
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.schemas.text import printable
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def print_backtest(found: Backtest) -> None:
     who = f"{found.subscribers:,} {'simulated ' * found.simulated}subscribers"
     typer.echo(f"{found.first_day} to {found.last_day}, {who}. * is the rule as it is set.")
     for rule in found.rules:
-        event = "left" if rule.model == "churn" else "replaced their handset"
+        event = PREDICTIONS[rule.model].outcome
         typer.echo(
             f"\n{rule.rule}: {rule.model} version {rule.version}; "
             f"{rule.events:,} of the {found.replayed:,} replayed {event}"

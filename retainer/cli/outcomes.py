@@ -13,8 +13,6 @@ from retainer.cli.inspect import AsJson
 if TYPE_CHECKING:
     from retainer.insights.outcomes import Group, RuleOutcome
 
-_EVENTS = {"churn": "were lost", "upgrade": "replaced their handset"}
-
 
 @app.command(rich_help_panel=OPERATE)
 def outcomes(
@@ -44,9 +42,10 @@ def outcomes(
 def _describe(outcome: RuleOutcome) -> str:
     from msgspec.structs import astuple
 
+    from retainer.schemas.predictions import PREDICTIONS
     from retainer.schemas.text import printable
 
-    event = _EVENTS[outcome.model]
+    event = PREDICTIONS[outcome.model].outcome
     lines = {"Sent": _group(outcome.sent, event), "Holdout": _group(outcome.holdout, event)}
     lines["Uplift"] = "unknown until both sent and held-out alerts have been judged"
     if uplift := outcome.uplift:

@@ -20,6 +20,7 @@ from retainer.insights.band_history import Span
 from retainer.insights.drift import LEAST_SUBSCRIBERS
 from retainer.insights.scoreboard import BANDS, band_of
 from retainer.schemas.contract import MODELS
+from retainer.schemas.predictions import PREDICTIONS
 
 router = APIRouter()
 
@@ -36,6 +37,7 @@ _templates = Environment(
 )
 _templates.filters |= wording.FILTERS
 _templates.globals |= {"charts": charts, "words": wording, "band_of": band_of, "BANDS": BANDS}
+_templates.globals["PREDICTIONS"] = PREDICTIONS
 
 
 def _render(name: str, status: int = 200, **values: Any) -> Response:

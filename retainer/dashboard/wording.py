@@ -9,8 +9,6 @@ from retainer.schemas.attributes import Attribute
 from retainer.schemas.days import to_date, to_day
 
 NOTHING = "\N{EN DASH}"
-MODELS = {"churn": "Churn", "upgrade": "Upgrade"}
-QUESTIONS = {"churn": "leave within 30 days", "upgrade": "replace their handset within 30 days"}
 STATUSES = {
     "sent": "Sent",
     "holdout": "Holdout",

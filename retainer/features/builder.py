@@ -24,10 +24,8 @@ from retainer.profiles.calendar import Calendar
 from retainer.profiles.traits import Handsets, Traits, read_traits
 from retainer.schemas.attributes import PROTECTED, Attribute
 from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
-from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.days import LONG_SILENT_DAYS, NO_DAY, WINDOW_DAYS
 from retainer.schemas.events import FEEDS, USAGE_FIELDS
-
-LONG_SILENT_DAYS = 30
 
 # Alerts are explained by group. Each series belongs to one, and has a floor per day that keeps
 # the ratio of two tiny averages from looking like news.

@@ -2,20 +2,22 @@
 
 Each function takes profiles as they stand later on, and the day (one for all, or one per profile)
 from which to look ahead. Callers leave out lines that were not active on that day, and wait
-`WAIT_DAYS` before they ask: some labels are known sooner, but those alone would be a biased sample.
+for `label_day` before they ask: some labels are known sooner, but those alone are a biased sample.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from retainer.features.builder import LONG_SILENT_DAYS
 from retainer.features.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary, summarise
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.traits import read_traits
 from retainer.schemas.contract import ModelName
-from retainer.schemas.days import HORIZON_DAYS, WINDOW_DAYS
+from retainer.schemas.days import HORIZON_DAYS, LONG_SILENT_DAYS, WINDOW_DAYS
+from retainer.schemas.predictions import PREDICTIONS, LabelName
 from retainer.settings.training import ChurnLabel
 
 UNDECIDED = -1  # the records cannot tell
@@ -23,12 +25,7 @@ RETAINED, LOST, AT_RISK = range(3)
 KEPT, REPLACED = range(2)
 POSITIVE = 1  # LOST and REPLACED: what a model's probability is of
 
-# A silence that starts on the horizon's last day takes this long to be confirmed.
-WAIT_DAYS: dict[ModelName, int] = {
-    "churn": HORIZON_DAYS + LONG_SILENT_DAYS,
-    "upgrade": HORIZON_DAYS,
-}
-_USUAL_DAYS = WINDOW_DAYS - WAIT_DAYS["churn"]  # before the day; still in the window afterwards
+_USUAL_DAYS = WINDOW_DAYS - HORIZON_DAYS - LONG_SILENT_DAYS  # still in the window after the wait
 
 Labels = NDArray[np.int8]
 
@@ -36,9 +33,7 @@ Labels = NDArray[np.int8]
 def labels_after(
     model: ModelName, later: Profiles, calendar: Calendar, day: ArrayLike, churn: ChurnLabel
 ) -> Labels:
-    if model == "upgrade":
-        return upgrade_labels(later, day)
-    return churn_labels(later, calendar, day, churn)
+    return _LABELS[PREDICTIONS[model].label](later, calendar, day, churn)
 
 
 def upgrade_labels(later: Profiles, day: ArrayLike) -> Labels:
@@ -76,7 +71,7 @@ def _activity_around(
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     """The days up to each row's day, and those after it. Outside the window they are unknown."""
     position = WINDOW_DAYS - 1 - (usage.ends.max(axis=1) - days)
-    span = _USUAL_DAYS + WAIT_DAYS["churn"]
+    span = WINDOW_DAYS
     padded = np.pad(usage.activity, ((0, 0), (span, span)), constant_values=UNKNOWN)
     first = np.clip(position + 1 - _USUAL_DAYS, -span, WINDOW_DAYS) + span
     activity = sliding_window_view(padded, span, axis=1)[np.arange(len(padded)), first]
@@ -101,3 +96,9 @@ def _silences(after: NDArray[np.int8]) -> tuple[NDArray[np.bool_], NDArray[np.bo
         confirmed |= silent_days >= LONG_SILENT_DAYS
     unseen = (after[:, HORIZON_DAYS - 1 :] != ACTIVE).all(axis=1)
     return confirmed, unseen
+
+
+_LABELS: dict[LabelName, Callable[[Profiles, Calendar, ArrayLike, ChurnLabel], Labels]] = {
+    "loss": churn_labels,
+    "replacement": lambda later, _calendar, day, _rule: upgrade_labels(later, day),
+}

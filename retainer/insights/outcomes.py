@@ -7,12 +7,13 @@ from typing import Literal, TypeAlias
 import msgspec
 import polars as pl
 
-from retainer.features.labels import UNDECIDED, WAIT_DAYS
+from retainer.features.labels import UNDECIDED
 from retainer.insights.alert_log import Tally
 from retainer.insights.database import Database
 from retainer.insights.intervals import Estimate, difference, share
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_day
+from retainer.schemas.predictions import PREDICTIONS
 
 Arm: TypeAlias = Literal["sent", "holdout"]
 Judged: TypeAlias = dict[tuple[str, ModelName], "RuleOutcome"]
@@ -88,7 +89,9 @@ def with_waiting(judged: Judged, counts: Counter[Tally]) -> list[RuleOutcome]:
     """Adds, from the counts of all alerts, those that have no verdict yet."""
     outcomes = []
     for rule, model in sorted({(key.rule, key.model) for key in counts if key.status in _ARMS}):
-        outcome = judged.get((rule, model)) or RuleOutcome(rule, model, WAIT_DAYS[model])
+        outcome = judged.get((rule, model)) or RuleOutcome(
+            rule, model, PREDICTIONS[model].wait_days
+        )
         for arm in _ARMS:
             group: Group = getattr(outcome, arm)
             waiting = counts[Tally(rule, model, arm)] - group.judged - group.undecided
@@ -100,7 +103,9 @@ def with_waiting(judged: Judged, counts: Counter[Tally]) -> list[RuleOutcome]:
 def _rule_outcome(rule: str, model: ModelName, alerts: pl.DataFrame) -> RuleOutcome:
     sent, holdout = (alerts.filter(status=arm) for arm in _ARMS)
     uplift = _uplift(model, sent, holdout)
-    return RuleOutcome(rule, model, WAIT_DAYS[model], _group(sent), _group(holdout), uplift)
+    return RuleOutcome(
+        rule, model, PREDICTIONS[model].wait_days, _group(sent), _group(holdout), uplift
+    )
 
 
 def _group(alerts: pl.DataFrame) -> Group:
@@ -120,7 +125,8 @@ def _uplift(model: ModelName, sent: pl.DataFrame, holdout: pl.DataFrame) -> Upli
     if sent.is_empty() or holdout.is_empty():
         return None
     treated, control = _rate(sent), _rate(holdout)
-    effect = difference(control, treated) if model == "churn" else difference(treated, control)
+    is_welcome = PREDICTIONS[model].is_welcome
+    effect = difference(treated, control) if is_welcome else difference(control, treated)
     return Uplift(effect, treated.value, control.value, len(sent), len(holdout))
 
 

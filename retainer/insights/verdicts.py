@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from retainer.alerts.decide import subject_of
 from retainer.alerts.policy import customer
-from retainer.features.labels import POSITIVE, RETAINED, UNDECIDED, WAIT_DAYS, labels_after
+from retainer.features.labels import POSITIVE, RETAINED, UNDECIDED, labels_after
 from retainer.insights.database import Database
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import HORIZON_DAYS, NO_DAY, WINDOW_DAYS
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.store.scan import PAGE
 
@@ -28,7 +29,9 @@ async def judge_due(
     """Judges the sent and held-out alerts that are old enough. Returns how many changed."""
     changed = 0
     for model in MODELS:
-        due = _due(database, model, _complete_through(calendar, today) - WAIT_DAYS[model])
+        due = _due(
+            database, model, _complete_through(calendar, today) - PREDICTIONS[model].wait_days
+        )
         for start in range(0, len(due), PAGE):
             seqs, ids, days = zip(*due[start : start + PAGE], strict=True)
             profiles = await read(list(ids))
@@ -68,9 +71,10 @@ def _outcomes(
 ) -> NDArray[np.int8]:
     labels = labels_after(model, profiles, calendar, days, settings.training.churn)
     closed = max(feed.closed for feed in calendar)
-    if model == "churn" and closed == NO_DAY:
+    by_usage = PREDICTIONS[model].evidence == "usage"
+    if by_usage and closed == NO_DAY:
         labels[labels == UNDECIDED] = RETAINED  # without usage, only a `left` date tells of a loss
-    elif model == "churn":
+    elif by_usage:
         # The days have left the window. Some losses would still show, and bias the rest.
         labels[days < closed - WINDOW_DAYS] = UNDECIDED
     labels[~profiles.holds_data() | (days <= profiles.fixed["erased_through"])] = UNDECIDED

@@ -26,6 +26,7 @@ from retainer.local.up import print_addresses
 from retainer.schemas.days import to_date, today
 from retainer.schemas.errors import UnavailableError
 from retainer.schemas.outputs import Alert
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
@@ -123,7 +124,7 @@ async def _print_alerts(settings: Settings) -> None:
 
 
 def _print_alert(alert: Alert) -> None:
-    kind = (f"{alert.rule:<10}", "red" if alert.model == "churn" else "green")
+    kind = (f"{alert.rule:<10}", "green" if PREDICTIONS[alert.model].is_welcome else "red")
     facts = f"{alert.subscriber_id}  {alert.probability:>4.0%}  "
     console.print(Text.assemble(kind, facts, "; ".join(alert.reasons)))
 

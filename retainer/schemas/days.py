@@ -5,6 +5,7 @@ from functools import lru_cache
 
 WINDOW_DAYS = 180
 HORIZON_DAYS = 30  # how far ahead both models look
+LONG_SILENT_DAYS = 30  # a line that is silent for this long is lost
 
 # Before any real day, yet far enough from the int32 limit to do arithmetic on.
 NO_DAY = -1_000_000_000

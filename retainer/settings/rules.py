@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import ModelName
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.schemas.section import Section
 
 Probability = Annotated[float, Field(gt=0, le=1)]
@@ -63,7 +64,7 @@ class Rule(Section):
             raise ValueError("rearm_probability needs a higher probability beside it")
         if self.rearm_top_percent and self.rearm_top_percent <= (self.top_percent or 100):
             raise ValueError("rearm_top_percent needs a smaller top_percent beside it")
-        if self.expected_loss and self.model != "churn":
+        if self.expected_loss and PREDICTIONS[self.model].label != "loss":
             raise ValueError("expected_loss applies to the churn model only")
         for name, condition in self.where.items():
             if _is_void(condition):

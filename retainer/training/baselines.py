@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.schemas.contract import ModelName
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.schemas.vocabulary import encode_text
 from retainer.training.examples import Examples
 from retainer.training.mrpm.encodings import measure_vocabularies
@@ -22,12 +22,6 @@ LIGHTGBM_SETTINGS = {
 }
 _MAX_TREES = 3000
 _PATIENCE_TREES = 60
-
-_IDLE = {"Days since last use": "any.idle_days"}
-RULES: dict[ModelName, dict[str, str]] = {
-    "churn": _IDLE,
-    "upgrade": _IDLE | {"Age of the handset": "handset.age_days"},
-}
 
 
 class Trees:
@@ -63,5 +57,5 @@ class Trees:
 
 def rule_scores(examples: Examples) -> dict[str, NDArray[np.float32]]:
     columns = examples.columns
-    rules = RULES[examples.offered.model]
+    rules = PREDICTIONS[examples.offered.model].baselines
     return {title: np.nan_to_num(columns[name]) for title, name in rules.items()}

@@ -15,7 +15,7 @@ from retainer.features.builder import (
     training_inputs,
 )
 from retainer.features.inputs import model_inputs
-from retainer.features.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
+from retainer.features.labels import POSITIVE, UNDECIDED, labels_after
 from retainer.features.snapshot import calendar_on
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, FilledCounts
@@ -24,8 +24,11 @@ from retainer.profiles.merge import merge
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import FEATURE_VERSION, Description, ModelName, Tensors
 from retainer.schemas.days import NO_DAY
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.network import take_rows
+
+_TENSORS = {"MLT-DAE": [], "MRPM": list(TENSOR_GROUPS)}
 
 
 @dataclass
@@ -79,7 +82,7 @@ def offered_inputs(
         numbers=[column for column in columns if column.kind != "category"],
         categories=[column for column in columns if column.kind == "category"],
         groups=[],
-        tensors=list(TENSOR_GROUPS) if model == "upgrade" else [],
+        tensors=_TENSORS[PREDICTIONS[model].network],
     )
 
 
@@ -146,7 +149,7 @@ def fill_samples(
     seed: int,
 ) -> None:
     cut_offs = {day for sample in samples for day in sample.days}
-    label_days = {day + WAIT_DAYS[s.offered.model] for s in samples for day in s.days}
+    label_days = {day + PREDICTIONS[s.offered.model].wait_days for s in samples for day in s.days}
     calendars = {day: calendar_on(filled, day) for day in sorted(cut_offs | label_days)}
     rng = np.random.default_rng(seed)
     for changes in chunks:
@@ -157,7 +160,7 @@ def fill_samples(
             if wanting := [sample for sample in samples if day in sample.days]:
                 lots = rng.random(len(profiles))
                 for new in _cut(wanting, day, lots, profiles, calendars[day], settings):
-                    waiting[day + WAIT_DAYS[new.sample.offered.model]].append(new)
+                    waiting[day + PREDICTIONS[new.sample.offered.model].wait_days].append(new)
 
 
 def _growing_profiles(changes: Changes, days: Iterable[int]) -> Iterator[tuple[int, Profiles]]:

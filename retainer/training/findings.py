@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from retainer.features.drift import reference_of
-from retainer.features.labels import WAIT_DAYS
-from retainer.schemas.contract import Description, ModelName
+from retainer.schemas.contract import Description
 from retainer.schemas.days import to_date
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.training.baselines import LIGHTGBM, LIGHTGBM_SETTINGS, Trees, rule_scores
 from retainer.training.evaluation import Flags, Scores, giveaways, lift, ranking_metrics
 from retainer.training.splits import Split
 
-NETWORKS: dict[ModelName, str] = {"churn": "MLT-DAE", "upgrade": "MRPM"}
 FEW_POSITIVES = 100  # below this, average precision is uncertain by a fifth or more
 SEGMENT_VALUES = 8
 
@@ -57,7 +56,7 @@ def examine(
     seed: int,
 ) -> Findings:
     """`probability` is the network's on the validation day."""
-    later, network = split.validation, NETWORKS[description.model]
+    later, network = split.validation, PREDICTIONS[description.model].network
     trees = Trees(split, LIGHTGBM_SETTINGS, seed).probability(later)
     scores: dict[str, Scores] = {network: probability, LIGHTGBM: trees, **rule_scores(later)}
     metrics = {method: ranking_metrics(later.positive, x) for method, x in scores.items()}
@@ -68,7 +67,7 @@ def examine(
         metrics=_headline(metrics[network], metrics[LIGHTGBM], later.positive, probability),
         references={name: reference_of(columns[name]) for name in used}
         | {"probability": reference_of(probability)},
-        trained_through=to_date(later.days[0] + WAIT_DAYS[description.model]),
+        trained_through=to_date(later.days[0] + PREDICTIONS[description.model].wait_days),
     )
     if segments is None:
         discrete = (column.name for column in offered if column.kind in ("category", "flag"))

@@ -1,6 +1,6 @@
 """Which inputs each model takes, and how each is fitted."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from retainer.features.builder import TENSOR_GROUPS
 from retainer.features.labels import LOST
 from retainer.schemas.contract import Description, ModelInput
 from retainer.schemas.events import FEEDS
+from retainer.schemas.predictions import PREDICTIONS, NetworkName
 from retainer.settings.training import Preset
 from retainer.training.examples import Examples
 from retainer.training.mlt_dae import fit_mlt_dae
@@ -30,7 +31,7 @@ def choose_inputs(examples: Examples, preset: Preset, barred: Collection[str] = 
 
     def taken(column: ModelInput) -> bool:
         in_paper = column.kind != "derived" or column.name in SCALED_INPUTS
-        beyond = (offered.model, preset) == ("upgrade", "paper") and not in_paper
+        beyond = (PREDICTIONS[offered.model].network, preset) == ("MRPM", "paper") and not in_paper
         return not beyond and column.name not in barred and _varies(values[column.name])
 
     absent = [feed for feed in FEEDS if np.isnan(examples.inputs.get(feed, np.nan)).all()]
@@ -65,12 +66,20 @@ def fit_network(
     data = fitting.inputs_of(description), fitting.labels
     held_out = stopping.inputs_of(description), stopping.labels
     run: dict[str, Any] = {"seed": seed, "on_epoch": on_epoch, "max_epochs": max_epochs}
-    if description.model == "churn":
-        return fit_mlt_dae(
-            *data, *held_out, classes=CHURN_CLASSES, positive=LOST, preset=preset, **run
-        )
+    fit = _FITTERS[PREDICTIONS[description.model].network]
+    return fit(description, preset, *data, *held_out, **run)
+
+
+def _fit_mlt_dae(_: Description, preset: Preset, *examples: Any, **run: Any) -> Network:
+    return fit_mlt_dae(*examples, classes=CHURN_CLASSES, positive=LOST, preset=preset, **run)
+
+
+def _fit_mrpm(description: Description, preset: Preset, *examples: Any, **run: Any) -> Network:
     names = [column.name for column in description.numbers]
-    return fit_mrpm(*data, *held_out, number_names=names, recipe=PRESETS[preset], **run)
+    return fit_mrpm(*examples, number_names=names, recipe=PRESETS[preset], **run)
+
+
+_FITTERS: dict[NetworkName, Callable[..., Network]] = {"MLT-DAE": _fit_mlt_dae, "MRPM": _fit_mrpm}
 
 
 def _varies(values: NDArray[Any]) -> bool:

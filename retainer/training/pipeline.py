@@ -12,17 +12,19 @@ from retainer.files.report import report_lines
 from retainer.profiles.changes import Changes
 from retainer.schemas.contract import ModelName
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.serving.repository import ModelRepository
 from retainer.settings.root import Settings
 from retainer.training.calibration import calibrate
 from retainer.training.examples import Sample, fill_samples
 from retainer.training.export import export
-from retainer.training.findings import NETWORKS, Findings, examine
+from retainer.training.findings import Findings, examine
 from retainer.training.models import choose_inputs, fit_network
 from retainer.training.report import history_notes, write_report
 from retainer.training.splits import (
     Split,
     UntrainableError,
+    last_day_of_evidence,
     plan_samples,
     split_examples,
     usage_span,
@@ -107,24 +109,21 @@ def _draw_samples(
     progress: Progress,
 ) -> dict[ModelName, tuple[Sample, Sample]]:
     """For each model, the examples of its training days and those of its validation day."""
-    first_day, last_day = usage_span(history.filled)
+    first_day, _ = usage_span(history.filled)
     samples = {}
     for model in settings.training.models:
         try:
-            end = min(last_day, _last_sighting(history)) if model == "upgrade" else last_day
+            if (evidence := PREDICTIONS[model].evidence) != "usage" and not history.rows_by_day(
+                evidence
+            ):
+                raise UntrainableError(f"the history has no {evidence}")
+            end = last_day_of_evidence(history, model)
             samples[model] = plan_samples(model, first_day, end, settings)
         except UntrainableError as error:
             skipped[model] = str(error)
     if wanted := [sample for pair in samples.values() for sample in pair]:
         fill_samples(wanted, _chunks(history, first_day, progress), history.filled, settings, seed)
     return samples
-
-
-def _last_sighting(history: History) -> int:
-    """After it, no replacement is on record, which is not to say that none happened."""
-    if days := history.rows_by_day("handsets"):
-        return max(days)
-    raise UntrainableError("the history has no handsets")
 
 
 def _chunks(history: History, first_day: int, progress: Progress) -> Iterator[Changes]:
@@ -142,7 +141,7 @@ def _train_one(
     barred = settings.attributes.keys() - {c.name for c in training_inputs(settings.attributes)}
     description = replace(choose_inputs(split.fitting, options.preset, barred), simulated=simulated)
     model = description.model
-    progress(f"{model}: fitting {NETWORKS[model]} on {len(split.fitting):,} examples")
+    progress(f"{model}: fitting {PREDICTIONS[model].network} on {len(split.fitting):,} examples")
     network = fit_network(
         description,
         split,

@@ -11,9 +11,10 @@ from retainer.files.report import report_lines
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.events import FEEDS
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.training import ChurnLabel
 from retainer.training.charts import charts
-from retainer.training.findings import NETWORKS, Findings
+from retainer.training.findings import Findings
 from retainer.training.splits import usage_span
 
 _SHOWN_DAYS = 10
@@ -65,7 +66,7 @@ def write_report(
     page = pages.get_template("report.html").render(
         models=findings,
         versions=versions,
-        networks=NETWORKS,
+        predictions=PREDICTIONS,
         charts=charts,
         notes=notes,
         label=label,

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retainer.features.labels import WAIT_DAYS
+from retainer.files.history import History
 from retainer.profiles.calendar import FilledCounts
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.examples import Examples, Sample, offered_inputs
 
@@ -19,8 +20,6 @@ VALIDATION_SHARE = 1 / 3  # of `max_examples`
 STOPPING_SHARE = 0.15  # of the subscribers on the training days
 LEAST_POSITIVES = 4  # subscribers; fewer cannot be split, let alone learnt from
 _STRAY_SHARE = 0.1  # days with under this share of the fullest day's records are not history
-
-EVENTS: dict[ModelName, str] = {"churn": "left or fell silent", "upgrade": "replaced their handset"}
 
 
 class UntrainableError(RetainerError):
@@ -46,6 +45,14 @@ def usage_span(filled: FilledCounts) -> tuple[int, int]:
     return min(days), max(days)
 
 
+def last_day_of_evidence(history: History, model: ModelName) -> int:
+    """What happened after it would not be on record."""
+    last_day, evidence = usage_span(history.filled)[1], PREDICTIONS[model].evidence
+    if evidence == "usage":
+        return last_day
+    return min(last_day, max(history.rows_by_day(evidence), default=last_day))
+
+
 def plan_samples(
     model: ModelName, first_day: int, last_day: int, settings: Settings
 ) -> tuple[Sample, Sample]:
@@ -53,11 +60,11 @@ def plan_samples(
 
     Every training label is settled by the validation day, so the two share no future.
     """
-    wait = WAIT_DAYS[model]
+    wait = PREDICTIONS[model].wait_days
     validation = last_day - wait
     days = range(validation - wait, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
     if not days:
-        records = "usage and handsets" if model == "upgrade" else "usage"
+        records = " and ".join(dict.fromkeys(["usage", PREDICTIONS[model].evidence]))
         raise UntrainableError(
             f"it needs {LEAST_WINDOW_DAYS + 2 * wait} days of {records} ({LEAST_WINDOW_DAYS} to "
             f"look back on, {wait} to see what happened, {wait} more to validate), and the history "
@@ -92,7 +99,7 @@ def held_out_subscribers(examples: Examples, seed: int) -> np.ndarray:
 def _check_classes(examples: Examples, least: int, when: str) -> None:
     model = examples.offered.model
     if not len(examples):
-        known = "a known handset" if model == "upgrade" else "a known outcome"
+        known = PREDICTIONS[model].decidable
         raise UntrainableError(f"no active subscriber has {known} on the {when}")
     hits, misses = (
         len(set(examples.ids[rows])) for rows in (examples.positive, ~examples.positive)
@@ -100,5 +107,5 @@ def _check_classes(examples: Examples, least: int, when: str) -> None:
     if min(hits, misses) < least:
         raise UntrainableError(
             f"it needs both outcomes, at least {least} of each, but after the {when} "
-            f"{hits} {EVENTS[model]} and {misses} did not"
+            f"{hits} {PREDICTIONS[model].outcome} and {misses} did not"
         )

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from retainer.serving.concurrency import HIGHEST_LIMIT
+from retainer.serving.saved_model import XLA_FLAGS
 from retainer.settings.load import load_settings, merged
 from tests.deploy.images import DEPLOY, run
 
@@ -118,6 +119,9 @@ def test_the_model_server_is_headless_and_has_the_flags_of_compose(render, devic
     assert {*compose["entrypoint"], f"--xla_{device}_compilation_enabled=true"} <= {
         *container["command"]
     }
+    # Compose and a chart can share no text, so both are held to the built-in server's flags.
+    assert compose["environment"]["XLA_FLAGS"] == XLA_FLAGS
+    assert {"name": "XLA_FLAGS", "value": XLA_FLAGS} in container["env"]
     assert container["image"].endswith("-gpu") == (device == "gpu")
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (device == "gpu")
     assert objects["Service", "serving"]["spec"]["clusterIP"] == "None"

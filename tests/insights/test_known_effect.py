@@ -50,7 +50,7 @@ def untouched(tmp_path_factory):
         staying = true_risk(folder, RAISED).filter(pl.col("churn") < 1)
         riskiest = staying.sort("churn", "subscriber_id").tail(ALERTED)["subscriber_id"].to_list()
         then, _ = profiles_of(folder, riskiest, RAISED)
-        subjects = (subject_of(then, row, RAISED) for row in range(len(then)))
+        subjects = (subject_of(then, row, SETTINGS.alerts, RAISED) for row in range(len(then)))
         runs.append((folder, {s.subscriber_id: in_holdout(SETTINGS.alerts, s) for s in subjects}))
     return runs
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from retainer.features.builder import build_features
 from retainer.features.inputs import model_inputs
-from retainer.features.labels import WAIT_DAYS
 from retainer.features.snapshot import calendar_on, profiles_on
 from retainer.files.history import open_history
 from retainer.history.simulator import simulate, true_risk
 from retainer.profiles.changes import AttributeUpdate, Sighting
 from retainer.profiles.details import Handset
 from retainer.schemas.contract import MODELS
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.evaluation import giveaways
 from retainer.training.examples import Sample, fill_samples, offered_inputs
@@ -118,12 +118,16 @@ def test_a_limit_samples_evenly_from_all_chunks_and_days(history):
 
 @given(st.sampled_from(MODELS), st.integers(1, 900))
 def test_training_labels_are_settled_by_the_validation_day(model, days):
-    if days < 30 + 2 * WAIT_DAYS[model]:
+    if days < 30 + 2 * PREDICTIONS[model].wait_days:
         with pytest.raises(UntrainableError, match=f"the history has {days},"):
             plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS)
     else:
         earlier, later = plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS)
-        assert max(earlier.days) + WAIT_DAYS[model] <= later.days[0] <= LAST_DAY - WAIT_DAYS[model]
+        assert (
+            max(earlier.days) + PREDICTIONS[model].wait_days
+            <= later.days[0]
+            <= LAST_DAY - PREDICTIONS[model].wait_days
+        )
 
 
 def test_stray_records_do_not_stretch_the_history():

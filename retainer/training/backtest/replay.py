@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.alerts.decide import Due, allocate_contacts, find_due
-from retainer.features.labels import POSITIVE, UNDECIDED, WAIT_DAYS, labels_after
+from retainer.features.labels import POSITIVE, UNDECIDED, labels_after
 from retainer.features.snapshot import calendar_on
 from retainer.profiles.calendar import Calendar, FilledCounts
 from retainer.profiles.merge import merge
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import start_of
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.scoring.scorer import Scorer
 from retainer.settings.root import Settings
 from retainer.training.backtest.events import event_days
@@ -47,15 +48,15 @@ class Replay:
     async def run(
         self, scenarios: list[Scenario], filled: FilledCounts, tell: Callable[[str], None]
     ) -> None:
-        wait = max(WAIT_DAYS[model] for model in self.fates)
+        wait = max(PREDICTIONS[model].wait_days for model in self.fates)
         for day in range(self._days.start, self._days.stop + wait):
             calendar = calendar_on(filled, day)
             for part in self._parts:
                 merge(part.profiles, part.to_come.between(day, day))
                 part.profiles.close_details()
                 for model in self.fates:
-                    if day - WAIT_DAYS[model] in self._days:
-                        self._label(part, model, day - WAIT_DAYS[model], calendar)
+                    if day - PREDICTIONS[model].wait_days in self._days:
+                        self._label(part, model, day - PREDICTIONS[model].wait_days, calendar)
             if day in self._days:
                 await self._alert(scenarios, day, calendar)
                 if (done := day + 1 - self._days.start) % _TELL_EVERY_DAYS == 0:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from retainer.features.labels import WAIT_DAYS
 from retainer.files.history import History, open_history
 from retainer.files.report import report_lines
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.contract import ModelName, Predictor, ServedVersion
 from retainer.schemas.days import HORIZON_DAYS, to_date, to_day
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.predictions import PREDICTIONS
 from retainer.scoring.scorer import Scorer
 from retainer.scoring.versions import Versions
 from retainer.settings.root import Settings
@@ -17,7 +17,7 @@ from retainer.training.backtest.replay import Replay
 from retainer.training.backtest.results import Backtest, Judge, RuleResult
 from retainer.training.backtest.sample import draw_parts
 from retainer.training.backtest.scenarios import plan_scenarios, varied_threshold
-from retainer.training.splits import LEAST_WINDOW_DAYS, usage_span
+from retainer.training.splits import LEAST_WINDOW_DAYS, last_day_of_evidence, usage_span
 
 # Alerts are raised but not counted on these days. On the first, everyone above a threshold fires
 # at once; and an event on the period's first day could have been warned of this long before.
@@ -61,7 +61,7 @@ async def backtest(
 
     results = []
     for name, rule in settings.rules.items():
-        dated = rule.model == "upgrade" or settings.training.churn.rule == "silence"
+        dated = PREDICTIONS[rule.model].label != "loss" or settings.training.churn.rule == "silence"
         judge = Judge(replay.fates[rule.model], played, period, dated=dated)
         rows = [judge.result(scenario, name, share) for scenario in ranges[name]]
         version, varied = live[rule.model].version, varied_threshold(rule)
@@ -119,9 +119,9 @@ def _choose_period(history: History, live: Live, days: int) -> tuple[int, range]
     if not history.filled:
         raise RetainerError("There is no usage to replay: the folder needs calls or data.")
     first_day, last_day = usage_span(history.filled)
-    # As in training: after the last sighting, a replacement would not be on record.
-    unseen = max(last_day - max(history.rows_by_day("handsets"), default=last_day), 0)
-    wait = max(WAIT_DAYS[model] + (unseen if model == "upgrade" else 0) for model in live)
+    wait = last_day - min(
+        last_day_of_evidence(history, model) - PREDICTIONS[model].wait_days for model in live
+    )
     stop, earliest = last_day - wait + 1, first_day + LEAST_WINDOW_DAYS + WARM_UP_DAYS
     if stop <= earliest:
         raise RetainerError(
