@@ -73,7 +73,7 @@ def _simulate(subscribers: int, seed: int) -> dict[ModelName, Task]:
                 later.limit = subscribers  # test on everyone
             samples = [sample for pair in pairs.values() for sample in pair]
             chunks = history.chunks(10_000, unchanging_from=first_day)
-            fill_samples(samples, chunks, history.filled, settings, seed)
+            fill_samples(samples, chunks, history.counts, settings, seed)
         tasks = {}
         for model, (earlier, later) in pairs.items():
             split = split_examples(earlier.take(), later.take(), seed)

@@ -7,6 +7,7 @@ from datetime import datetime
 from retainer.alerts.decide import Raised, decide
 from retainer.alerts.explain import explain
 from retainer.alerts.quotas import Ledger
+from retainer.alerts.storms import StormLog
 from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import Predictor, ServedVersion
 from retainer.scoring.scorer import Assessment
@@ -18,6 +19,7 @@ class Alerter:
     predictor: Predictor
     ledger: Ledger
     settings: Settings
+    storms: StormLog
 
     async def raise_alerts(
         self, profiles: Profiles, assessment: Assessment, now: datetime
@@ -27,7 +29,14 @@ class Alerter:
             return []
         features, versions = assessment.features, assessment.versions
         raised = await decide(
-            profiles, features, assessment.scored, versions, self.settings, self.ledger, now
+            profiles,
+            features,
+            assessment.scored,
+            versions,
+            self.settings,
+            self.ledger,
+            now,
+            self.storms,
         )
 
         async def add_reasons(served: ServedVersion) -> None:

@@ -1,6 +1,7 @@
 """Applies the rules to freshly scored profiles."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from retainer.alerts import policy
 from retainer.alerts.cooldowns import is_cooling_down_from_other_rules, rules_fingerprint
 from retainer.alerts.quotas import Ledger, claim_for
+from retainer.alerts.storms import StormLog, is_held
 from retainer.alerts.thresholds import Scores, fires, rearms
 from retainer.features.builder import Features
 from retainer.profiles.batch import Profiles
@@ -18,7 +20,7 @@ from retainer.profiles.rule_state import RuleState
 from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import AttributeValue, readable
 from retainer.schemas.contract import MODELS
-from retainer.schemas.days import to_date, to_day
+from retainer.schemas.days import NO_DAY, to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.scoring.scores import rise
@@ -55,10 +57,13 @@ async def decide(
     settings: Settings,
     ledger: Ledger,
     now: datetime,
+    storms: StormLog | None = None,
 ) -> list[Raised]:
     """Returns alerts, withheld ones too, without reasons. Notes them in the profiles."""
     today = to_day(now.date())
     due = find_due(profiles, features, scored, versions, settings, today)
+    if storms:
+        await _hold_storms(due, versions, settings.alerts, storms, today)
     # Where contacts are scarce, the higher priority gets them, and then the higher score.
     due.sort(key=lambda d: (-d.rule.priority, -d.percentile))
     return [
@@ -133,6 +138,23 @@ def subject_of(
     return policy.Subject(
         profiles.ids[row], as_of, attribute, history_days, replaced_on, details.drawn_as
     )
+
+
+async def _hold_storms(
+    due: list[Due], versions: Versions, limits: AlertPolicy, storms: StormLog, today: int
+) -> None:
+    by_rule = defaultdict(list)
+    for d in due:
+        if d.withheld is None:
+            by_rule[d.name].append(d)
+    for name, own in by_rule.items():
+        # Only first firings count: a first day's burst comes back as each cooldown ends.
+        new = sum(d.state.fired_on == NO_DAY and d.state.withheld_for is None for d in own)
+        # Another version or rule picks other people, and starts with a burst of its own.
+        epoch = f"{versions.live[own[0].rule.model].identity}:{own[0].rules_fingerprint}"
+        if await is_held(storms, name, epoch, today, new, limits.storm_factor):
+            for d in own:
+                d.withheld = "alert_storm"
 
 
 def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:

@@ -1,7 +1,7 @@
-"""`erase`, `close-day` and `replay`."""
+"""Commands that change a running system."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -81,6 +81,51 @@ def close_day(
         else:
             why = " (its newest day)" if feed.closed < through else ""
             typer.echo(f"{name}: closed through {to_date(feed.closed)}{why}")
+
+
+@app.command(rich_help_panel=OPERATE)
+def accept_level(
+    feed: Annotated[
+        Literal["calls", "data"], typer.Argument(metavar="FEED", help="calls or data.")
+    ],
+) -> None:
+    """Take a feed's shortfall of records as its new usual level. Those missing become silent."""
+    import asyncio
+
+    from retainer.schemas.days import to_date
+    from retainer.schemas.events import FEEDS
+    from retainer.settings.load import load_settings
+    from retainer.store.calendar import update_calendar
+    from retainer.store.connection import Connection
+
+    async def accept(index: int) -> str:
+        async with Connection(load_settings().redis) as redis:
+            if (since := (await update_calendar(redis))[index].short_since()) is None:
+                return f"{feed}: its last closed day is not short of records."
+            after = (await update_calendar(redis, accept=[index]))[index]
+        if after.short_since() == since:
+            raise RetainerError(f"The {feed} feed has no records to go by since {to_date(since)}.")
+        return f"{feed}: the level since {to_date(since)} is now the usual one."
+
+    typer.echo(asyncio.run(accept(FEEDS.index(feed))))
+
+
+@app.command(rich_help_panel=OPERATE)
+def release(rule: Annotated[str, typer.Argument(metavar="RULE")]) -> None:
+    """Let a rule that fired at several times its usual rate send what is still due."""
+    import asyncio
+
+    from retainer.settings.load import load_settings
+    from retainer.store.connection import Connection
+    from retainer.store.storms import release_rule
+
+    async def run() -> bool:
+        async with Connection(load_settings().redis) as redis:
+            return await release_rule(redis, rule)
+
+    if not asyncio.run(run()):
+        raise RetainerError(f"No rule {rule!r} is held. `retainer status` names those that are.")
+    typer.echo(f"Released {rule}. Workers are scoring everyone again.")
 
 
 @app.command(rich_help_panel=OPERATE)

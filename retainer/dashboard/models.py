@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from retainer.dashboard.monitor import Monitor
 from retainer.features.builder import build_features
+from retainer.features.snapshot import drop_open_days
 from retainer.insights.drift import SAMPLE, Drift, measure_drift
 from retainer.insights.scoreboard import Scoreboard
 from retainer.insights.shadow import ShadowComparison, compare_probabilities
@@ -56,6 +57,7 @@ async def read_models(monitor: Monitor) -> Models:
         report.problem = str(error)
         return report
     if len(profiles):
+        drop_open_days(profiles, calendar)  # training saw closed days only
         features = await asyncio.to_thread(build_features, profiles, calendar, attributes)
         report.sampled = int(features.active.sum())
         for entry in report.models:

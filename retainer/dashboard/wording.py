@@ -15,6 +15,7 @@ STATUSES = {
     "opted_out": "Opted out",
     "too_little_history": "Too little history",
     "just_replaced": "Just replaced",
+    "alert_storm": "Alert storm",
     "contact_cap": "Contact cap",
     "daily_budget": "Daily budget",
 }

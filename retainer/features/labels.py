@@ -5,7 +5,7 @@ from which to look ahead. Callers leave out lines that were not active on that d
 for `label_day` before they ask: some labels are known sooner, but those alone are a biased sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,8 +26,27 @@ KEPT, REPLACED = range(2)
 POSITIVE = 1  # LOST and REPLACED: what a model's probability is of
 
 _USUAL_DAYS = WINDOW_DAYS - HORIZON_DAYS - LONG_SILENT_DAYS  # still in the window after the wait
+_MOST_EXTRA_DAYS = 30  # that a label waits for unknown days
 
 Labels = NDArray[np.int8]
+
+
+def label_day(model: ModelName, day: int, unknown: Collection[int] = ()) -> int:
+    """When the labels of `day` are known. Unknown days confirm no silence, so they add to it."""
+    spec = PREDICTIONS[model]
+    due = day + spec.wait_days
+    if spec.evidence == "usage":
+        later = range(day + HORIZON_DAYS + 1, due + _MOST_EXTRA_DAYS + 1)
+        known = [other for other in later if other not in unknown][: due + 1 - later.start]
+        due = known[-1] if len(known) == due + 1 - later.start else later[-1]
+    return due
+
+
+def last_labelled_day(model: ModelName, through: int, unknown: Collection[int] = ()) -> int:
+    day = through - PREDICTIONS[model].wait_days
+    while label_day(model, day, unknown) > through:
+        day -= 1
+    return day
 
 
 def labels_after(
@@ -71,7 +90,7 @@ def _activity_around(
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     """The days up to each row's day, and those after it. Outside the window they are unknown."""
     position = WINDOW_DAYS - 1 - (usage.ends.max(axis=1) - days)
-    span = WINDOW_DAYS
+    span = WINDOW_DAYS + _MOST_EXTRA_DAYS
     padded = np.pad(usage.activity, ((0, 0), (span, span)), constant_values=UNKNOWN)
     first = np.clip(position + 1 - _USUAL_DAYS, -span, WINDOW_DAYS) + span
     activity = sliding_window_view(padded, span, axis=1)[np.arange(len(padded)), first]

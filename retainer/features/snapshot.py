@@ -1,10 +1,13 @@
 """Profiles as they stood on a past day, rebuilt from history without any server."""
 
+import numpy as np
+
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar, FilledCounts, build_calendar, newest_days
+from retainer.profiles.calendar import Calendar, DayCounts, build_calendar, newest_days, unknown_in
 from retainer.profiles.changes import Changes
+from retainer.profiles.codes import ABSENT
 from retainer.profiles.merge import merge
-from retainer.schemas.days import NO_DAY
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
 
 def profiles_on(changes: Changes, day: int) -> Profiles:
@@ -14,7 +17,27 @@ def profiles_on(changes: Changes, day: int) -> Profiles:
     return profiles
 
 
-def calendar_on(filled: FilledCounts, day: int) -> Calendar:
+def calendar_on(counts: DayCounts, day: int) -> Calendar:
     """The calendar once `day` has closed. As live, no feed closes beyond its newest day."""
-    so_far = {cell: count for cell, count in filled.items() if cell[1] <= day}
-    return build_calendar(so_far, newest_days(so_far))
+    so_far = {key: count for key, count in counts.filled.items() if key[1] <= day}
+    return build_calendar(counts, newest_days(so_far))
+
+
+def unknown_days(counts: DayCounts) -> frozenset[int]:
+    """Those of a whole history, each judged among the days on both sides of it."""
+    days = [day for _, day in counts.filled]
+    step, unknown = WINDOW_DAYS // 3, set[int]()
+    for last in range(max(days, default=0), min(days, default=0) - 1, -step):
+        judged = range(last - step + 1, last + 1)
+        unknown |= unknown_in(calendar_on(counts, last + step)).intersection(judged)
+    return frozenset(unknown)
+
+
+def drop_open_days(profiles: Profiles, calendar: Calendar) -> None:
+    """Leaves the windows as they were when their feed last closed a day."""
+    for feed, closed in enumerate(feed.closed for feed in calendar):
+        codes, newest = profiles.fixed["codes"][:, feed], profiles.fixed["newest"][:, feed]
+        for day in np.unique(newest[newest > closed]) if closed > NO_DAY else ():
+            rows, days = newest == day, min(day - closed, WINDOW_DAYS)
+            codes[rows] = np.roll(codes[rows], days, axis=1)
+            codes[rows, :days], newest[rows] = ABSENT, closed

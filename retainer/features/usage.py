@@ -58,10 +58,11 @@ def window_ends(profiles: Profiles, calendar: Calendar) -> NDArray[np.int32]:
 def daily_totals(profiles: Profiles, calendar: Calendar) -> NDArray[np.float32]:
     """[n, feed, WINDOW_DAYS, field], each feed ending on its `window_ends`. NaN is unknown."""
     windows = np.empty((len(profiles), 2, WINDOW_DAYS), np.uint64)
-    words, newest, first_days, closed, gaps = _windows(profiles, calendar, None)
+    words, newest, first_days, closed, gaps, broken = _windows(profiles, calendar, None)
     for row, feed in np.ndindex(len(profiles), 2):
         stored, window = words[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :], windows[row, feed]
         _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
+        _hide_broken(broken, feed, max(newest[row, feed], closed[feed]), window.view(np.uint16))
     return TOTALS[windows[..., None].view(np.uint16)]
 
 
@@ -77,7 +78,9 @@ def _windows(profiles: Profiles, calendar: Calendar, traits: Traits | None) -> t
             of_feed[max(last - (feed.closed - feed.begins), 0) : last + 1] = _ZERO_DAY
             of_feed[[last - (feed.closed - day) for day in feed.unhealthy]] = _NULL_DAY
     closed = np.array([feed.closed for feed in calendar], np.int32)
-    return profiles.words, fixed["newest"].copy(), first_days, closed, gaps
+    broken = [(feed, *where) for feed, of in enumerate(calendar) for where in of.broken]
+    hidden = np.array(broken, np.int32).reshape(-1, 3)
+    return profiles.words, fixed["newest"].copy(), first_days, closed, gaps, hidden
 
 
 @kernel
@@ -87,6 +90,7 @@ def _summarise(
     first_days: NDArray[np.int32],
     closed: NDArray[np.int32],
     gaps: NDArray[np.uint64],
+    broken: NDArray[np.int32],
     begins: NDArray[np.int32],
     ends: NDArray[np.int32],
     sequences: NDArray[np.float32],
@@ -103,8 +107,13 @@ def _summarise(
         for feed in range(2):
             stored = words[row, FIRST_DAY_WORD + feed * WINDOW_DAYS :]
             _fill_gaps(stored, newest[row, feed], first_days[row], closed[feed], gaps[feed], window)
+            _classify(window, states[feed])  # first, as any total shows use, whatever its unit
+            _hide_broken(broken, feed, ends[row, feed], codes)
+            open_days = ends[row, feed] - closed[feed] if closed[feed] > NO_DAY else 0
+            _hide_partial(codes, min(open_days, WINDOW_DAYS))
+            if open_days or len(broken):
+                _forget_silences(window, states[feed], WINDOW_DAYS - open_days)
             _average(codes, scratch, sequences[feed, row], means[row, feed])
-            _classify(window, states[feed])
             idle_days[row, feed] = _count_activity(states[feed], active_share[row, feed])
         _combine(states, ends[row], begins, activity[row])
         idle_days[row, EITHER] = _count_activity(activity[row], active_share[row, EITHER])
@@ -130,6 +139,37 @@ def _fill_gaps(
         window[position] = window[position] if day == ABSENT else day
     for position in range(min(int(first_day - end) + WINDOW_DAYS - 1, WINDOW_DAYS)):
         window[position] = _NULL_DAY
+
+
+@kernel
+def _hide_broken(broken: NDArray[np.int32], feed: int, end: int, codes: NDArray[np.uint16]) -> None:
+    """`broken` has rows of feed, day and field."""
+    for at in range(len(broken)):
+        position = WINDOW_DAYS - 1 - (end - broken[at, 1])
+        if broken[at, 0] == feed and position >= 0:
+            codes[4 * position + broken[at, 2]] = NULL
+
+
+@kernel
+def _hide_partial(codes: NDArray[np.uint16], open_days: int) -> None:
+    """An open day's total may still grow, so it counts only from the last closed week's mean up."""
+    first_open = WINDOW_DAYS - open_days
+    for field in range(4 if open_days else 0):
+        week, known = np.float32(0), np.float32(0)
+        for position in range(max(first_open - 7, 0), first_open):
+            code = codes[4 * position + field]
+            week, known = week + _total(code), known + np.float32(code >= ZERO)
+        for position in range(first_open, WINDOW_DAYS):
+            if not known or _total(codes[4 * position + field]) * known < week:
+                codes[4 * position + field] = NULL
+
+
+@kernel
+def _forget_silences(window: NDArray[np.uint64], states: NDArray[np.int8], first_open: int) -> None:
+    """A day that is open, or all of whose fields are hidden, shows no silence."""
+    for position in range(WINDOW_DAYS):
+        unsure = (window[position] == _NULL_DAY) | (position >= first_open)
+        states[position] = UNKNOWN if unsure & (states[position] == SILENT) else states[position]
 
 
 @kernel

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,11 @@ from retainer.files.intake import Intake
 from retainer.files.spill import open_spill, stacked
 from retainer.files.subscriber_rows import attribute_updates, consents
 from retainer.history.simulator import MARKER
-from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.calendar import DayCounts, FilledCounts
 from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.codes import encode
 from retainer.profiles.details import Handset
+from retainer.profiles.volumes import Volumes, volume_changes
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.days import today
 from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
@@ -53,6 +56,17 @@ class History:
         self.last_day = max((day for _, day in self.filled), default=None)
         self._distrusted: list[int] = []
         self._left_out = np.zeros(len(self._ids), bool)
+
+    @cached_property
+    def counts(self) -> DayCounts:
+        """All that the calendar is built from. The volumes take another pass over the usage."""
+        volumes: Volumes = Counter()
+        for feed, name in enumerate(FEEDS):
+            for rows in self._daily_totals.parts(name):
+                codes = encode(rows.select(USAGE_FIELDS[name]).to_numpy(order="c"))
+                days = rows["date"].to_physical().to_numpy()
+                volumes.update(volume_changes(feed, days, np.zeros_like(codes), codes))
+        return DayCounts(self.filled, volumes)
 
     def leave_out(self, erased_ids: Iterable[str]) -> None:
         """From `chunks`. All of a number goes, even if it has been reissued since."""

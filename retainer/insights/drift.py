@@ -1,5 +1,6 @@
 """Compares today's inputs and scores with those that a version was trained on."""
 
+import statistics
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
@@ -10,14 +11,16 @@ from numpy.typing import NDArray
 from retainer.features.builder import Features
 from retainer.features.drift import bin_counts, stability_index
 from retainer.profiles.batch import Profiles
+from retainer.schemas.attributes import JOINED, LEFT
 from retainer.schemas.contract import MODELS, Reference, ServedVersion
 
-Level: TypeAlias = Literal["stable", "shifting", "moved"]
+Level: TypeAlias = Literal["stable", "shifting", "moved", "not_arriving"]
 
 SAMPLE = 4000
 # Chance alone gives an index of about bins / subscribers; below this it would pass for a shift.
 LEAST_SUBSCRIBERS = 300
 _SHIFTING, _MOVED = 0.1, 0.25
+_STOPPED_AFTER_DAYS = 7
 
 
 class Bin(msgspec.Struct):
@@ -45,7 +48,25 @@ def measure_drift(served: ServedVersion, profiles: Profiles, features: Features)
         for name, reference in served.description.references.items()
         if len(values.get(name, ())) >= LEAST_SUBSCRIBERS
     ]
-    return sorted(found, key=lambda drift: (drift.name != "probability", -drift.index))
+    stopped = _not_arriving(profiles)
+    for drift in found:
+        drift.level = "not_arriving" if drift.name in stopped else drift.level
+    return sorted(found, key=lambda d: (d.name != "probability", d.name not in stopped, -d.index))
+
+
+def _not_arriving(profiles: Profiles) -> set[str]:
+    """A profile keeps an attribute's last value, so only its date shows that it has stopped."""
+    newest: dict[str, int] = {}
+    described = []
+    for details in profiles.details:
+        for name, dated in details.attributes.items():
+            newest[name] = max(newest.get(name, dated.day), dated.day)
+        described += [max(d.day for d in details.attributes.values())] if details.attributes else []
+    if not described:
+        return set()
+    # As long as the others come for most lines, so a file that is loaded once raises nothing.
+    due = statistics.median_low(described) - _STOPPED_AFTER_DAYS
+    return {name for name, day in newest.items() if day <= due} - {JOINED, LEFT}
 
 
 def _drift(name: str, reference: Reference, values: NDArray[Any]) -> Drift:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from retainer.alerts.decide import subject_of
 from retainer.alerts.policy import customer
-from retainer.features.labels import POSITIVE, RETAINED, UNDECIDED, labels_after
+from retainer.features.labels import POSITIVE, RETAINED, UNDECIDED, labels_after, last_labelled_day
 from retainer.insights.database import Database
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar
+from retainer.profiles.calendar import Calendar, unknown_in
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import HORIZON_DAYS, NO_DAY, WINDOW_DAYS
 from retainer.schemas.predictions import PREDICTIONS
@@ -29,9 +29,8 @@ async def judge_due(
     """Judges the sent and held-out alerts that are old enough. Returns how many changed."""
     changed = 0
     for model in MODELS:
-        due = _due(
-            database, model, _complete_through(calendar, today) - PREDICTIONS[model].wait_days
-        )
+        through = last_labelled_day(model, _complete_through(calendar, today), unknown_in(calendar))
+        due = _due(database, model, through)
         for start in range(0, len(due), PAGE):
             seqs, ids, days = zip(*due[start : start + PAGE], strict=True)
             profiles = await read(list(ids))

@@ -1,10 +1,12 @@
 """The problems that `status` names, in words that say what to do. Pure."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from retainer.kafka.cluster import INPUTS, Extent
-from retainer.schemas.events import Feed
+from retainer.profiles.calendar import FeedCalendar
+from retainer.schemas.days import to_date
+from retainer.schemas.events import USAGE_FIELDS, Feed
 from retainer.store.state import Partition
 from retainer.store.workers import WorkerReport
 
@@ -12,6 +14,31 @@ from retainer.store.workers import WorkerReport
 _LOWER_SHARE, _LOWER_COUNT = 0.1, 50
 _REFUSED_SHARE, _REFUSED_COUNT = 0.01, 10
 _NAMED = 3
+
+
+def unhealthy_days(name: Feed, feed: FeedCalendar) -> Iterator[str]:
+    recent = feed.recently_unhealthy()
+    if short := [day for day in recent if day in feed.unhealthy]:
+        yield (
+            f"The {name} feed has too few records for {_dates(short)}. Until they arrive, no "
+            "record there counts as unknown, not as silence. If those subscribers have gone for "
+            f"good, run `retainer accept-level {name}`."
+        )
+    if broken := [(day, field) for day, field in feed.broken if day in recent]:
+        fields = ", ".join(USAGE_FIELDS[name][n] for n in sorted({field for _, field in broken}))
+        yield (
+            f"The {name} feed has missing values, zeros or another unit in {fields} for "
+            f"{_dates({day for day, _ in broken})}. These count as unknown until the right totals "
+            "arrive."
+        )
+
+
+def held_rules(held: Mapping[str, int]) -> Iterator[str]:
+    for rule, day in held.items():
+        yield (
+            f"Rule {rule!r} fired at several times its usual rate on {to_date(day)}, so its "
+            f"alerts are withheld. Check the feeds, then run `retainer release {rule}`."
+        )
 
 
 def lower_totals(feed: Feed, recent: Counter[str]) -> Iterator[str]:
@@ -89,6 +116,10 @@ def _large_share(count: int, total: int) -> str | None:
     if count > _REFUSED_SHARE * total and (count >= _REFUSED_COUNT or 2 * count >= total):
         return f"{count:,} of {max(total, count):,}"
     return None
+
+
+def _dates(days: Iterable[int]) -> str:
+    return ", ".join(str(to_date(day)) for day in sorted(days))
 
 
 def _some(names: list[str]) -> str:

@@ -79,7 +79,9 @@ async def read_status(settings: Settings) -> Status:
     await _noting(status, "Kafka", _add_kafka(status, settings, state))
     _add_unclosed_days(status, settings)
     if state and versions and versions.live:
-        status.sweeping = bool(unswept_buckets(state, versions.score_fingerprint(state.calendar)))
+        status.sweeping = bool(
+            unswept_buckets(state, versions.score_fingerprint(state.scoring_inputs))
+        )
     status.healthy = not status.problems
     return status
 
@@ -125,18 +127,15 @@ async def _add_redis(status: Status, settings: Settings) -> State:
 
     due = due_day(settings, time.time())
     for name, feed, newest_day in zip(FEEDS, state.calendar, newest, strict=True):
-        unhealthy = [to_date(day) for day in feed.unhealthy]
+        unhealthy = [to_date(day) for day in feed.unhealthy_or_broken()]
         status.feeds[name] = FeedStatus(
             _date(feed.closed), _date(newest_day), feed.days_late(due), unhealthy
         )
         if newest_day < due and feed.days_late(due):
             status.problems.append(f"The {name} feed is late: it ends on {_date(newest_day)}.")
-        if days := ", ".join(str(to_date(day)) for day in feed.recently_unhealthy()):
-            status.problems.append(
-                f"The {name} feed has too few records for {days}. Until they arrive, no record "
-                "there counts as unknown, not as silence."
-            )
+        status.problems += problems.unhealthy_days(name, feed)
         status.problems += problems.lower_totals(name, recent)
+    status.problems += problems.held_rules(state.held_rules)
     status.damaged = len(damaged)
     status.problems += [*problems.refused_messages(recent), *problems.damaged_profiles(damaged)]
     if spellings:

@@ -19,6 +19,7 @@ from retainer.profiles.formats import upgraded
 from retainer.profiles.layout import FIXED, FORMAT
 from retainer.profiles.msgpack_scan import Buffer, Positions
 from retainer.profiles.traits import read_traits
+from retainer.profiles.volumes import Volumes, volume_changes
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
 BLANK = np.zeros((), FIXED)
@@ -109,6 +110,16 @@ class Profiles:
         which, feeds, places = np.nonzero(self.fixed["codes"][rows, :, :, 0] != ABSENT)
         days = self.fixed["newest"][rows][which, feeds] - (WINDOW_DAYS - 1 - places)
         return Counter(zip(feeds.tolist(), days.tolist(), strict=True))
+
+    def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
+        volumes: Volumes = Counter()
+        for feed in range(2):
+            codes = self.fixed["codes"][rows, feed].reshape(-1, 4)
+            days = self.fixed["newest"][rows, feed, None] + np.arange(
+                1 - WINDOW_DAYS, 1, dtype="i4"
+            )
+            volumes.update(volume_changes(feed, days.ravel(), np.zeros_like(codes), codes))
+        return volumes
 
     def damaged(self) -> NDArray[np.bool_]:
         return np.asarray(self.fixed["damaged"] != 0)

@@ -1,53 +1,63 @@
 """Which days of a feed are closed and healthy: only there does no record mean no usage."""
 
-import math
-import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from retainer.profiles.field_health import broken_fields
+from retainer.profiles.record_health import short_days
+from retainer.profiles.volumes import MEASURES, RECORDS, Volumes
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
 # How many subscribers have a record, by (feed, day).
 FilledCounts: TypeAlias = Counter[tuple[int, int]]
 
-HEALTHY_SHARE = 0.9  # of what that weekday usually fills
-_CHANCE_SIGMAS = 3  # a small population varies more; below 12 subscribers every day passes
-_PEER_WEEKS = 6
-_TRICKLE_SHARE = 0.1  # a day under this share of the fullest holds stray events, not a delivery
+# Profile format 2 kept no volumes, and a day that it partly stored cannot be judged by them.
+_MEASURED_SHARE = 0.95
+
+
+class DayCounts(NamedTuple):
+    filled: FilledCounts
+    volumes: Volumes
 
 
 @dataclass(frozen=True)
 class FeedCalendar:
     closed: int = NO_DAY  # this day and all before it
     begins: int = NO_DAY  # where history begins, within the window
-    unhealthy: tuple[int, ...] = ()
+    unhealthy: tuple[int, ...] = ()  # on these days, no record is unknown
+    broken: tuple[tuple[int, int], ...] = ()  # (day, field): unknown, whatever a record says
+    accepted: tuple[int, ...] = ()  # an operator has said that a lower level began on these days
 
     def days_late(self, due_day: int) -> int:
         return max(due_day - self.closed, 0) if self.closed > NO_DAY else 0
 
+    def unhealthy_or_broken(self) -> list[int]:
+        return sorted({*self.unhealthy, *(day for day, _ in self.broken)})
+
     def recently_unhealthy(self) -> list[int]:
-        return [day for day in self.unhealthy if day > self.closed - 7]
+        return [day for day in self.unhealthy_or_broken() if day > self.closed - 7]
+
+    def short_since(self) -> int | None:
+        """The first of the unhealthy days that last through the closed one."""
+        day = self.closed
+        while day in self.unhealthy:
+            day -= 1
+        return day + 1 if day < self.closed else None
 
 
 Calendar: TypeAlias = tuple[FeedCalendar, FeedCalendar]  # calls, data
 EMPTY_CALENDAR: Calendar = (FeedCalendar(), FeedCalendar())
 
 
-def build_calendar(filled: Mapping[tuple[int, int], int], closed: Sequence[int]) -> Calendar:
+def build_calendar(
+    counts: DayCounts, closed: Sequence[int], accepted: Sequence[Collection[int]] = ((), ())
+) -> Calendar:
     """Looks at no day after a feed's closed one, so training cannot see the future through it."""
-    calls, data = (
-        _feed_calendar(
-            {
-                day: count
-                for (of_feed, day), count in filled.items()
-                if of_feed == feed and closed[feed] - WINDOW_DAYS < day <= closed[feed]
-            },
-            closed[feed],
-        )
-        for feed in range(2)
-    )
+    calls, data = (_feed_calendar(counts, feed, closed[feed], accepted[feed]) for feed in range(2))
     return calls, data
 
 
@@ -56,23 +66,35 @@ def last_closed(calendar: Calendar) -> int:
     return max(feed.closed for feed in calendar)
 
 
+def unknown_in(calendar: Calendar) -> set[int]:
+    """The days on which some feed cannot show a silence."""
+    unknown = {day for feed in calendar for day in feed.unhealthy}
+    for feed in calendar:
+        unknown |= {day for day, n in Counter(day for day, _ in feed.broken).items() if n == 4}
+    return unknown
+
+
 def newest_days(filled: Mapping[tuple[int, int], int]) -> list[int]:
     """The newest day seen on each feed."""
     return [max((day for of, day in filled if of == feed), default=NO_DAY) for feed in range(2)]
 
 
-def _feed_calendar(filled: dict[int, int], closed: int) -> FeedCalendar:
+def _feed_calendar(
+    counts: DayCounts, feed: int, closed: int, accepted: Collection[int]
+) -> FeedCalendar:
+    window = range(closed - WINDOW_DAYS + 1, closed + 1)
+    filled = {day: count for day in window if (count := counts.filled.get((feed, day), 0)) > 0}
     if not filled:
         return FeedCalendar(closed, closed + 1) if closed > NO_DAY else FeedCalendar()
-    trickle = _TRICKLE_SHARE * max(filled.values())
-    delivered = {day: count for day, count in filled.items() if count >= trickle}
-    days = range(min(delivered), closed + 1)
-    unhealthy = (day for day in days if filled.get(day, 0) < _least_healthy(day, delivered))
-    return FeedCalendar(closed, days.start, tuple(unhealthy))
+    begins, unhealthy = short_days(filled, closed, accepted)
+    broken = _broken(counts.volumes, feed, {d: n for d, n in filled.items() if d >= begins})
+    accepted = sorted({day for day in accepted if day in window})
+    return FeedCalendar(closed, begins, tuple(unhealthy), broken, tuple(accepted))
 
 
-def _least_healthy(day: int, delivered: dict[int, int]) -> float:
-    same_weekday = (other for other in delivered if other != day and (other - day) % 7 == 0)
-    nearest = sorted(same_weekday, key=lambda other: (abs(other - day), other))[:_PEER_WEEKS]
-    usual = statistics.median_high(delivered[other] for other in nearest or delivered)
-    return HEALTHY_SHARE * usual - _CHANCE_SIGMAS * math.sqrt(usual)
+def _broken(volumes: Volumes, feed: int, filled: dict[int, int]) -> tuple[tuple[int, int], ...]:
+    days = [d for d, n in filled.items() if volumes[feed, d, RECORDS] >= _MEASURED_SHARE * n]
+    if not days:
+        return ()
+    table = np.array([[volumes[feed, day, measure] for measure in range(MEASURES)] for day in days])
+    return tuple((days[at], field) for at, field in np.argwhere(broken_fields(table)).tolist())

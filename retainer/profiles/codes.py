@@ -12,6 +12,7 @@ NULL = 1
 ZERO = 2
 
 DROPPED_BITS = 13  # float32 has 23 bits of mantissa
+PER_DOUBLING = 1 << 10  # a total twice as large has a code this much higher
 BIAS = (127 - 10) << 10  # the smallest exponent is 2**-10; anything less is zero
 
 TOTALS: NDArray[np.float32] = ((np.arange(2**16, dtype=np.uint32) + BIAS) << DROPPED_BITS).view(

@@ -16,7 +16,8 @@ from retainer.profiles.changes import Changes, ConsentUpdate, Usage
 from retainer.profiles.codes import ABSENT
 from retainer.profiles.consent import Consent
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
-from retainer.profiles.window import Outcome, merge_usage
+from retainer.profiles.volumes import Volumes, volume_changes
+from retainer.profiles.window import MergedUsage, Outcome, merge_usage
 from retainer.schemas.days import WINDOW_DAYS
 from retainer.schemas.events import FEEDS
 
@@ -27,25 +28,34 @@ _RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
 @dataclass
 class Merged:
     changed: NDArray[np.bool_]  # by profile
-    outcomes: list[tuple[int, Usage, NDArray[np.uint8]]] = field(default_factory=list)
+    outcomes: list[tuple[int, Usage, MergedUsage]] = field(default_factory=list)
     new_consent: set[int] = field(default_factory=set)  # rows that opted out, or in again
     ignored_denials: list[int] = field(default_factory=list)  # a row for each `false`
 
     def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
         """How many of these profiles got their first record of each day."""
         filled: FilledCounts = Counter()
-        for feed, usage, outcomes in self.outcomes:
+        for feed, usage, (outcomes, _, _) in self.outcomes:
             first = usage.day[(outcomes == Outcome.FILLED) & rows[usage.row]]
             days, counts = np.unique(first, return_counts=True)
             filled.update({(feed, int(day)): int(n) for day, n in zip(days, counts, strict=True)})
         return filled
+
+    def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
+        """What these profiles' events added to each day's volumes."""
+        volumes: Volumes = Counter()
+        for feed, usage, (_, before, after) in self.outcomes:
+            own = rows[usage.row] & (before != after)
+            codes = (words[own].view(np.uint16).reshape(-1, 4) for words in (before, after))
+            volumes.update(volume_changes(feed, usage.day[own], *codes))
+        return volumes
 
     def tally(self, rows: NDArray[np.bool_]) -> Counter[str]:
         """What became of these profiles' usage events, under keys such as "calls.too_old"."""
         return Counter(
             {
                 f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}": count
-                for feed, usage, outcomes in self.outcomes
+                for feed, usage, (outcomes, _, _) in self.outcomes
                 for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist())
                 if count
             }

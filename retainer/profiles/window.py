@@ -1,6 +1,7 @@
 """Merges daily totals into the rolling windows."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +25,20 @@ class Outcome(IntEnum):
     ERASED = 5
 
 
+class MergedUsage(NamedTuple):
+    """By event: its `Outcome`, and its day's four codes, as one word, before and after it."""
+
+    outcomes: NDArray[np.uint8]
+    before: NDArray[np.uint64]
+    after: NDArray[np.uint64]
+
+
 def merge_usage(
     profiles: Profiles, feed: int, usage: Usage, closed_day: int
-) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """Returns each event's `Outcome`, and whether each profile changed."""
-    outcomes = np.empty(len(usage.row), np.uint8)
+) -> tuple[MergedUsage, NDArray[np.bool_]]:
+    """Also returns whether each profile changed."""
+    count = len(usage.row)
+    merged = MergedUsage(np.empty(count, np.uint8), *np.zeros((2, count), np.uint64))
     changed = np.zeros(len(profiles), bool)
     newest = profiles.fixed["newest"][:, feed].copy()
     _merge(
@@ -41,11 +51,11 @@ def merge_usage(
         usage.day,
         encode(_without_corrected_totals(profiles, feed, usage)),
         usage.correction,
-        outcomes,
+        *merged,
         changed,
     )
     profiles.fixed["newest"][:, feed] = newest
-    return outcomes, changed
+    return merged, changed
 
 
 def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> NDArray[np.float32]:
@@ -85,6 +95,8 @@ def _merge(
     codes: NDArray[np.uint16],
     corrections: NDArray[np.bool_],
     outcomes: NDArray[np.uint8],
+    before: NDArray[np.uint64],
+    after: NDArray[np.uint64],
     changed: NDArray[np.bool_],
 ) -> None:
     # Each window moves once, to its newest day, so that a backfill does not move it 180 times.
@@ -106,7 +118,8 @@ def _merge(
         elif day <= max(newest[row], closed_day) - WINDOW_DAYS:
             outcomes[event] = Outcome.TOO_OLD
         else:
-            stored = stored_codes[row, 4 * (first_word + WINDOW_DAYS - 1 - (newest[row] - day)) :]
+            word = first_word + WINDOW_DAYS - 1 - (newest[row] - day)
+            stored, before[event] = stored_codes[row, 4 * word :], words[row, word]
             outcome = Outcome.FILLED if stored[0] == ABSENT else Outcome.REPEATED
             for field in range(4):
                 code = codes[event, field]
@@ -117,7 +130,7 @@ def _merge(
                         outcome = Outcome.UPDATED
                 elif ZERO <= code < stored[field]:
                     outcome = Outcome.LOWER
-            outcomes[event] = outcome
+            outcomes[event], after[event] = outcome, words[row, word]
 
 
 @kernel

@@ -9,7 +9,13 @@ from msgspec.structs import replace
 from retainer.schemas.contract import ModelName
 
 WithheldReason: TypeAlias = Literal[
-    "opted_out", "too_little_history", "just_replaced", "contact_cap", "daily_budget", "holdout"
+    "opted_out",
+    "too_little_history",
+    "just_replaced",
+    "alert_storm",
+    "contact_cap",
+    "daily_budget",
+    "holdout",
 ]
 DeadLetterKind: TypeAlias = Literal[
     "malformed", "invalid", "bad_date", "tombstone", "oversized", "bad_field", "no_known_field"

@@ -63,9 +63,6 @@ class Scorer:
         scored = np.logical_and.reduce([prediction.is_usable() for prediction in live.values()])
         record_scores(profiles, scored, features.as_of, live, int(now.timestamp() * 1000))
         profiles.fixed["active"], profiles.fixed["table_only"] = features.active, not reads_usage
-        profiles.fixed["score_fingerprint"] = np.where(
-            scored, versions.score_fingerprint(calendar), 0
-        )
         before_first_close = reads_usage and last_closed(calendar) == NO_DAY
         return Assessment(versions, scored, features, shadow, before_first_close)
 

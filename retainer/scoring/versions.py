@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from retainer.features.inputs import why_unfeedable
-from retainer.profiles.calendar import Calendar
 from retainer.profiles.layout import FORMAT
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import (
@@ -25,10 +24,10 @@ class Versions:
     shadow: dict[ModelName, ServedVersion] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)  # served, but not to be fed; and why
 
-    def score_fingerprint(self, calendar: Calendar) -> int:
+    def score_fingerprint(self, shared_inputs: object) -> int:
         """A fingerprint of all that a score depends on besides its profile. Never 0."""
         versions = sorted((model, served.identity) for model, served in self.live.items())
-        return zlib.crc32(repr((FORMAT, calendar, versions)).encode()) or 1
+        return zlib.crc32(repr((FORMAT, shared_inputs, versions)).encode()) or 1
 
 
 async def resolve_versions(

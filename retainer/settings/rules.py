@@ -84,6 +84,7 @@ class AlertPolicy(Section):
     min_history_days: int = Field(30, ge=0, le=150)
     just_replaced_days: int = Field(90, ge=0)
     stale_after_days: int = Field(3, ge=1)
+    storm_factor: float = Field(4, gt=1)
     holdout_percent: float = Field(0, ge=0, le=100)
     holdout_salt: str = ""  # another salt draws another holdout group
     quiet_hours: QuietHours | None = None

@@ -18,7 +18,7 @@ from retainer.profiles.consent import Consent
 from retainer.profiles.merge import Merged, merge
 from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
-from retainer.store.counts import counts_key, filled_field, utc_day
+from retainer.store.counts import counter_field, counts_key, utc_day
 from retainer.store.damaged import KEY as DAMAGED_KEY
 from retainer.store.fencing import run_fenced
 from retainer.store.outbox import Entry, OutboxPayload, new_entry
@@ -137,6 +137,7 @@ def _keys(redis: Connection, bucket: int, ids: list[str]) -> list[str | bytes]:
         "untouched",
         SUPPRESSIONS_KEY,
         DAMAGED_KEY,
+        "volumes",
     )
     return [*(redis.key(bucket, name) for name in names), *redis.profile_keys(bucket, ids)]
 
@@ -168,9 +169,10 @@ def _plan(
     update: Update, rows: Rows, entry: Entry, complete: bool, suppressions: dict[int, str]
 ) -> bytes:
     spans, written = update.spans if complete else {}, rows & update.write
-    filled = update.merged.filled(rows)
+    filled, volumes = update.merged.filled(rows), update.merged.volumes(rows)
     if update.forgotten.any():
         filled.subtract(update.profiles.filled(rows & update.forgotten))
+        volumes.subtract(update.profiles.volumes(rows & update.forgotten))
     counts = update.merged.tally(rows) if update.servers else Counter()
     counts.update(update.counts if complete and entry.bucket == 0 else ())
     counts.update("consent.ignored_false" for row in update.merged.ignored_denials if rows[row])
@@ -183,7 +185,8 @@ def _plan(
             "server": update.servers[entry.bucket] if update.servers else "",
             "now_ms": str(int(time.time() * 1000)),
             "spans": {offset_field(partition): span for partition, span in spans.items()},
-            "filled": {filled_field(*cell): n for cell, n in filled.items()},
+            "filled": {counter_field(key): n for key, n in filled.items()},
+            "volumes": {counter_field(key): n for key, n in volumes.items()},
             "counts": counts,
             "unscored": np.flatnonzero(update.unscored[written]).tolist(),
             "suppressions": [

@@ -2,8 +2,10 @@
 
 import datetime
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.calendar import DayCounts, FilledCounts
 from retainer.schemas.days import today
 from retainer.store.connection import Connection
 
@@ -16,21 +18,29 @@ def counts_key(day: int | None = None) -> str:
     return "counts" if day is None else f"counts:{day}"
 
 
-def filled_field(feed: int, day: int) -> str:
-    return f"{feed}:{day}"
+def counter_field(key: tuple[int, ...]) -> str:
+    return ":".join(map(str, key))
 
 
 async def read_filled(redis: Connection) -> FilledCounts:
-    filled: FilledCounts = Counter()
-    for field, count in (await _summed(redis, "filled")).items():
-        feed, day = field.split(":")
-        filled[int(feed), int(day)] = count
-    return filled
+    return await _by_day(redis, "filled")
 
 
-async def forget_filled(redis: Connection, cells: list[tuple[int, int]]) -> None:
-    for bucket in redis.buckets if cells else ():
-        await redis.call("hdel", redis.key(bucket, "filled"), *(filled_field(*c) for c in cells))
+async def read_day_counts(redis: Connection) -> DayCounts:
+    return DayCounts(*[await _by_day(redis, name) for name in DayCounts._fields])
+
+
+async def forget_days(redis: Connection, counts: DayCounts, through: Sequence[int]) -> None:
+    """Drops the counters of each feed through that day."""
+    for name, keys in counts._asdict().items():
+        fields = [counter_field(key) for key in keys if key[1] <= through[key[0]]]
+        for bucket in redis.buckets if fields else ():
+            await redis.call("hdel", redis.key(bucket, name), *fields)
+
+
+async def _by_day(redis: Connection, name: str) -> Counter[Any]:
+    summed = await _summed(redis, name)
+    return Counter({tuple(map(int, field.split(":"))): n for field, n in summed.items()})
 
 
 async def total_counts(redis: Connection) -> Counter[str]:

@@ -20,6 +20,8 @@ Spans: TypeAlias = Mapping[Partition, tuple[int, int]]  # the offsets that a fet
 
 log = logging.getLogger(__name__)
 
+HELD = "held:"  # and a rule's name
+
 
 class EmptiedError(NeedsBackfillError):
     def __init__(self) -> None:
@@ -71,6 +73,17 @@ class State:
     def calendar(self) -> Calendar:
         stored = self.buckets[0].fields.get("calendar")
         return msgspec.json.decode(stored, type=Calendar) if stored else EMPTY_CALENDAR
+
+    @property
+    def held_rules(self) -> dict[str, int]:
+        """Those whose alerts are withheld after a storm, and its day."""
+        fields = self.buckets[0].fields.items()
+        return {name.removeprefix(HELD): int(day) for name, day in fields if name.startswith(HELD)}
+
+    @property
+    def scoring_inputs(self) -> tuple[Calendar, str | None]:
+        """When this changes, everyone is scored and decided on again."""
+        return self.calendar, self.buckets[0].fields.get("releases")
 
     @property
     def servers(self) -> list[str]:

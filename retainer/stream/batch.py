@@ -155,18 +155,13 @@ class BatchRunner:
         update.write |= gone
         update.announce |= gone
 
-        stale = (
-            present
-            & ~gone
-            & (
-                profiles.fixed["score_fingerprint"]
-                != self.scorer.versions.score_fingerprint(calendar)
-            )
-        )
+        fingerprint = self.scorer.versions.score_fingerprint(state.scoring_inputs)
+        stale = present & ~gone & (profiles.fixed["score_fingerprint"] != fingerprint)
         if not (stale.any() and self.scorer.versions.live):
             return {}  # once a model is served, the sweep scores what has been merged meanwhile
         chosen, now = profiles.where(stale), datetime.now(self.settings.time_zone)
         assessment = await self.scorer.assess(chosen, calendar, now)
+        chosen.fixed["score_fingerprint"] = np.where(assessment.scored, fingerprint, 0)
         # The sweep that follows a backfill only scores: history raises no alerts.
         quiet = sweeping and state.just_backfilled(to_day(now.date()))
         raised = [] if quiet else await self.alerter.raise_alerts(chosen, assessment, now)

@@ -58,7 +58,7 @@ class Maintenance:
     async def sweep_a_page(self, state: State) -> bool:
         """Rescores the out-of-date among the next subscribers. False if there was no page."""
         runner, versions = self._runner, self._runner.scorer.versions
-        score_fingerprint = versions.score_fingerprint(state.calendar)
+        score_fingerprint = versions.score_fingerprint(state.scoring_inputs)
         unswept = sweep.unswept_buckets(state, score_fingerprint) if versions.live else []
         # Each worker keeps to its own order, so that they spread over the buckets.
         for bucket in random.Random(self._worker_name).sample(unswept, len(unswept)):

@@ -1,7 +1,7 @@
 """A worker's Prometheus metrics."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import get_args
 
@@ -56,6 +56,7 @@ class Metrics:
         self._waited = gauge("event_wait_seconds", "How long the oldest unapplied event has waited")
         self._unclosed = gauge("day_close_wait_seconds", "How long a day has been due", "feed")
         self.damaged = gauge("damaged_profiles", "Profiles that are set aside until a repair")
+        self._held = gauge("rule_held", "1 while its alerts are withheld after a storm", "rule")
         self._shadows = counter("shadow_dropped", "Shadow scores that got no answer", "model")
         self._versions = gauge("model_version", "The live version; 0 if there is none", "model")
 
@@ -106,6 +107,11 @@ class Metrics:
                 self._closed.labels(name).set(feed.closed * 86_400)
                 self._late.labels(name).set(feed.days_late(due_day))
                 self._unhealthy.labels(name).set(len(feed.recently_unhealthy()))
+
+    def show_held(self, rules: Iterable[str]) -> None:
+        self._held.clear()
+        for rule in rules:
+            self._held.labels(rule).set(1)
 
     def show_versions(self, versions: Versions) -> None:
         for model in MODELS:

@@ -19,6 +19,7 @@ from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.ledger import RedisLedger
 from retainer.store.state import refuse_eviction
+from retainer.store.storms import RedisStormLog
 from retainer.store.workers import withdraw_report
 from retainer.stream.batch import BatchRunner
 from retainer.stream.faust_app import build_app
@@ -65,7 +66,8 @@ async def _run(settings: Settings) -> None:
         await retry_until_available(cluster.ensure_topics, health)
         await retry_until_available(lambda: check_marker(redis, cluster, settings), health)
 
-        scorer, alerter = Scorer(models, settings), Alerter(models, RedisLedger(redis), settings)
+        scorer = Scorer(models, settings)
+        alerter = Alerter(models, RedisLedger(redis), settings, RedisStormLog(redis))
         publisher = Publisher(redis, producer, settings)
         runner = BatchRunner(redis, scorer, alerter, publisher, settings, metrics)
         worker = Worker(runner, cluster, health, http)

@@ -24,7 +24,7 @@ async def load_kernels() -> None:
 def _run_kernels() -> None:
     event = Usage.of(np.zeros(1, np.int32), np.zeros(1, np.int32), np.ones((1, 4), np.float32))
     profiles = Profiles.from_bytes(["nobody"], [None])
-    merge(profiles, Changes(profiles.ids, (event, event)))
+    merge(profiles, Changes(profiles.ids, (event, event))).volumes(np.ones(len(profiles), bool))
     build_features(profiles, EMPTY_CALENDAR, {})
     profiles.to_edits()
 

@@ -15,10 +15,10 @@ from retainer.features.builder import (
     training_inputs,
 )
 from retainer.features.inputs import model_inputs
-from retainer.features.labels import POSITIVE, UNDECIDED, labels_after
+from retainer.features.labels import POSITIVE, UNDECIDED, label_day, labels_after
 from retainer.features.snapshot import calendar_on
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar, FilledCounts
+from retainer.profiles.calendar import Calendar, DayCounts
 from retainer.profiles.changes import Changes
 from retainer.profiles.merge import merge
 from retainer.schemas.attributes import Attribute
@@ -107,8 +107,14 @@ class Sample:
     offered: Description
     days: Sequence[int]
     limit: int
+    unknown: Collection[int] = ()  # days for which its labels wait
     highest_lot: float = 1.0
+    undecided: int = 0  # candidates left out, of
+    labelled: int = 0
     _parts: list[tuple[Examples, NDArray[np.float64]]] = field(default_factory=list)
+
+    def label_day(self, day: int) -> int:
+        return label_day(self.offered.model, day, self.unknown)
 
     def add(self, examples: Examples, lots: NDArray[np.float64]) -> None:
         self._parts.append((examples, lots))
@@ -144,13 +150,13 @@ class _Waiting:
 def fill_samples(
     samples: Sequence[Sample],
     chunks: Iterable[Changes],
-    filled: FilledCounts,
+    counts: DayCounts,
     settings: Settings,
     seed: int,
 ) -> None:
     cut_offs = {day for sample in samples for day in sample.days}
-    label_days = {day + PREDICTIONS[s.offered.model].wait_days for s in samples for day in s.days}
-    calendars = {day: calendar_on(filled, day) for day in sorted(cut_offs | label_days)}
+    label_days = {s.label_day(day) for s in samples for day in s.days}
+    calendars = {day: calendar_on(counts, day) for day in sorted(cut_offs | label_days)}
     rng = np.random.default_rng(seed)
     for changes in chunks:
         waiting: dict[int, list[_Waiting]] = {day: [] for day in calendars}
@@ -160,7 +166,7 @@ def fill_samples(
             if wanting := [sample for sample in samples if day in sample.days]:
                 lots = rng.random(len(profiles))
                 for new in _cut(wanting, day, lots, profiles, calendars[day], settings):
-                    waiting[day + PREDICTIONS[new.sample.offered.model].wait_days].append(new)
+                    waiting[new.sample.label_day(day)].append(new)
 
 
 def _growing_profiles(changes: Changes, days: Iterable[int]) -> Iterator[tuple[int, Profiles]]:
@@ -199,4 +205,6 @@ def _label(due: _Waiting, profiles: Profiles, calendar: Calendar, settings: Sett
     days = np.full(len(later), due.day, np.int32)
     examples = Examples(offered, due.inputs, np.array(later.ids, object), days, labels)
     decided = labels != UNDECIDED
+    due.sample.labelled += len(labels)
+    due.sample.undecided += int((~decided).sum())
     due.sample.add(examples.where(decided), due.lots[decided])

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from retainer.features.builder import attribute_inputs, training_inputs
+from retainer.features.snapshot import unknown_days
 from retainer.files.history import History, open_history
 from retainer.files.report import report_lines
 from retainer.profiles.changes import Changes
@@ -20,7 +21,7 @@ from retainer.training.examples import Sample, fill_samples
 from retainer.training.export import export
 from retainer.training.findings import Findings, examine
 from retainer.training.models import choose_inputs, fit_network
-from retainer.training.report import history_notes, write_report
+from retainer.training.report import dropped_examples, history_notes, write_report
 from retainer.training.splits import (
     Split,
     UntrainableError,
@@ -64,6 +65,9 @@ def train(
         samples = _draw_samples(history, settings, seed, done.skipped, progress)
         done.notes, simulated = history_notes(history), history.simulated
     for model, (earlier, later) in samples.items():
+        for note in dropped_examples(earlier, later):
+            progress(note)
+            done.notes.append(note)
         try:
             split = split_examples(earlier.take(), later.take(), seed)
         except UntrainableError as error:
@@ -110,7 +114,7 @@ def _draw_samples(
 ) -> dict[ModelName, tuple[Sample, Sample]]:
     """For each model, the examples of its training days and those of its validation day."""
     first_day, _ = usage_span(history.filled)
-    samples = {}
+    samples, unknown = {}, unknown_days(history.counts)
     for model in settings.training.models:
         try:
             if (evidence := PREDICTIONS[model].evidence) != "usage" and not history.rows_by_day(
@@ -118,11 +122,11 @@ def _draw_samples(
             ):
                 raise UntrainableError(f"the history has no {evidence}")
             end = last_day_of_evidence(history, model)
-            samples[model] = plan_samples(model, first_day, end, settings)
+            samples[model] = plan_samples(model, first_day, end, settings, unknown)
         except UntrainableError as error:
             skipped[model] = str(error)
     if wanted := [sample for pair in samples.values() for sample in pair]:
-        fill_samples(wanted, _chunks(history, first_day, progress), history.filled, settings, seed)
+        fill_samples(wanted, _chunks(history, first_day, progress), history.counts, settings, seed)
     return samples
 
 

@@ -1,6 +1,7 @@
 """The training report: one HTML file that needs no other."""
 
 import base64
+from collections import Counter
 from pathlib import Path
 
 import jinja2
@@ -10,14 +11,26 @@ from retainer.files.history import History
 from retainer.files.report import report_lines
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
-from retainer.schemas.events import FEEDS
+from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.training import ChurnLabel
 from retainer.training.charts import charts
+from retainer.training.examples import Sample
 from retainer.training.findings import Findings
 from retainer.training.splits import usage_span
 
 _SHOWN_DAYS = 10
+
+
+def dropped_examples(*samples: Sample) -> list[str]:
+    undecided, labelled = sum(s.undecided for s in samples), sum(s.labelled for s in samples)
+    if not undecided:
+        return []
+    model = samples[0].offered.model
+    return [
+        f"{model}: left out {undecided:,} of {labelled:,} examples ({undecided / labelled:.1%}) "
+        f"for lack of {PREDICTIONS[model].decidable}."
+    ]
 
 
 def history_notes(history: History) -> list[str]:
@@ -25,7 +38,7 @@ def history_notes(history: History) -> list[str]:
     first_day, last_day = usage_span(history.filled)
     span = f"with usage from {to_date(first_day)} to {to_date(last_day)}"
     notes = [f"{history.subscriber_count:,} subscribers, {span}.", *report_lines(history.report)]
-    for name, feed in zip(FEEDS, calendar_on(history.filled, last_day), strict=True):
+    for name, feed in zip(FEEDS, calendar_on(history.counts, last_day), strict=True):
         if not history.rows_by_day(name):
             notes.append(f"There is no {name} feed.")
         elif feed.closed < last_day:
@@ -35,6 +48,11 @@ def history_notes(history: History) -> list[str]:
             notes.append(
                 f"On {len(feed.unhealthy)} of its last days the {name} feed is well short of its "
                 f"usual records, so absent ones count as unknown. The latest: {days}."
+            )
+        for field, count in Counter(field for _, field in feed.broken).items():
+            notes.append(
+                f"On {count} of its last days, {USAGE_FIELDS[name][field]} in the {name} feed is "
+                "missing, zero or in another unit, and counts as unknown."
             )
     if ignored := history.ignored_by_training():
         notes.append(

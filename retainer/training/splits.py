@@ -1,11 +1,14 @@
 """Which days a model is trained and validated on, and which subscribers decide when it stops."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from retainer.features.labels import last_labelled_day
 from retainer.files.history import History
 from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.record_health import deliveries
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
@@ -19,7 +22,6 @@ LEAST_WINDOW_DAYS = 30
 VALIDATION_SHARE = 1 / 3  # of `max_examples`
 STOPPING_SHARE = 0.15  # of the subscribers on the training days
 LEAST_POSITIVES = 4  # subscribers; fewer cannot be split, let alone learnt from
-_STRAY_SHARE = 0.1  # days with under this share of the fullest day's records are not history
 
 
 class UntrainableError(RetainerError):
@@ -40,8 +42,7 @@ def usage_span(filled: FilledCounts) -> tuple[int, int]:
             "There is no usage to train on: the folder needs calls or data. "
             "To train on one table of subscribers, use `retainer table train`."
         )
-    fullest = max(filled.values())
-    days = [day for (_, day), count in filled.items() if count >= _STRAY_SHARE * fullest]
+    days = [day for _, day in deliveries(filled)]
     return min(days), max(days)
 
 
@@ -54,15 +55,22 @@ def last_day_of_evidence(history: History, model: ModelName) -> int:
 
 
 def plan_samples(
-    model: ModelName, first_day: int, last_day: int, settings: Settings
+    model: ModelName,
+    first_day: int,
+    last_day: int,
+    settings: Settings,
+    unknown: Collection[int] = (),
 ) -> tuple[Sample, Sample]:
     """Empty samples of the training days and of the validation day.
 
-    Every training label is settled by the validation day, so the two share no future.
+    Every training label is known by the validation day, so the two share no future.
     """
     wait = PREDICTIONS[model].wait_days
-    validation = last_day - wait
-    days = range(validation - wait, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
+    validation = last_labelled_day(model, last_day, unknown)
+    latest = last_labelled_day(model, validation, unknown)
+    days = range(latest, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
+    if not days and unknown:  # no room for the longer wait: the report counts what that drops
+        return plan_samples(model, first_day, last_day, settings)
     if not days:
         records = " and ".join(dict.fromkeys(["usage", PREDICTIONS[model].evidence]))
         raise UntrainableError(
@@ -74,8 +82,8 @@ def plan_samples(
     limit = settings.training.max_examples
     validation_limit = int(limit * VALIDATION_SHARE)
     return (
-        Sample(offered, sorted(days[:MAX_CUT_OFFS]), limit - validation_limit),
-        Sample(offered, [validation], validation_limit),
+        Sample(offered, sorted(days[:MAX_CUT_OFFS]), limit - validation_limit, unknown),
+        Sample(offered, [validation], validation_limit, unknown),
     )
 
 

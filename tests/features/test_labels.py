@@ -18,7 +18,7 @@ from retainer.features.labels import (
     upgrade_labels,
 )
 from retainer.features.snapshot import calendar_on, profiles_on
-from retainer.profiles.calendar import FeedCalendar
+from retainer.profiles.calendar import DayCounts, FeedCalendar
 from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
 from retainer.schemas.errors import RetainerError
@@ -95,7 +95,8 @@ def test_each_profile_may_have_its_own_day():
     days = np.tile(np.arange(DAY - 100, DAY + 1, dtype=np.int32), 2)
     calls = Usage.of(np.repeat(np.arange(2, dtype=np.int32), 101), days, np.ones((202, 4), "f4"))
     later = profiles_on(Changes(["x", "y"], (calls, NO_USAGE)), DAY + 60)
-    calendar = calendar_on(Counter({(0, day): 2 for day in range(DAY - 100, DAY + 61)}), DAY + 60)
+    filled = Counter({(0, day): 2 for day in range(DAY - 100, DAY + 61)})
+    calendar = calendar_on(DayCounts(filled, Counter()), DAY + 60)
     assert churn_labels(later, calendar, [DAY, DAY - 40], SILENCE).tolist() == [LOST, RETAINED]
 
 

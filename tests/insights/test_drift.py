@@ -5,6 +5,7 @@ import numpy as np
 from retainer.features.drift import reference_of
 from retainer.insights.drift import LEAST_SUBSCRIBERS, measure_drift
 from retainer.profiles.batch import Profiles
+from retainer.profiles.details import Dated
 from retainer.schemas.contract import Description, ServedVersion
 
 SIZE = 2000
@@ -20,10 +21,12 @@ def population(seed):
     }
 
 
-def drift(now, active=True, version=3):
+def drift(now, active=True, version=3, attributes=None):
     references = {name: reference_of(values) for name, values in population(0).items()}
     served = ServedVersion(3, Description("upgrade", 1, [], [], [], references=references))
     profiles = Profiles.blank([""] * SIZE)
+    for details in profiles.details if attributes else ():
+        details.attributes = attributes
     profiles.fixed["version"][:, 1] = version
     profiles.fixed["probability"][:, 1] = now.pop("probability")
     categories = {"plan": now.pop("plan")}
@@ -63,3 +66,13 @@ def test_closed_lines_and_other_versions_scores_are_left_out():
 
 def test_too_few_subscribers_give_no_figure():
     assert drift(population(1), np.arange(SIZE) < LEAST_SUBSCRIBERS - 1) == {}
+
+
+def test_an_attribute_that_has_stopped_arriving_is_named_although_its_values_stay():
+    def levels(days_behind):
+        attributes = {"age": Dated(100, 0, 40.0), "plan": Dated(100 - days_behind, 0, "prepaid")}
+        found = drift(population(1), attributes=attributes)
+        return found["age"].level, found["plan"].level
+
+    assert levels(6) == ("stable", "stable")
+    assert levels(7) == ("stable", "not_arriving")

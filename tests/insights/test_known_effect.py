@@ -33,7 +33,7 @@ def profiles_of(folder, ids, day):
     with open_history([folder], SETTINGS) as files:
         [changes] = files.chunks()
         chosen = changes.only(np.isin(changes.ids, ids))
-        return profiles_on(chosen, day), calendar_on(files.filled, day)
+        return profiles_on(chosen, day), calendar_on(files.counts, day)
 
 
 def risks(folder, ids):

@@ -39,7 +39,7 @@ def offline(history, models):
     asyncio.run(scorer.refresh_versions())
     with open_history([history], settings) as files:
         [changes] = files.chunks()
-        profiles, calendar = profiles_on(changes, YESTERDAY), calendar_on(files.filled, YESTERDAY)
+        profiles, calendar = profiles_on(changes, YESTERDAY), calendar_on(files.counts, YESTERDAY)
     asyncio.run(scorer.assess(profiles, calendar, datetime.now(settings.time_zone)))
     return dict(zip(profiles.ids, profiles.fixed["probability"].tolist(), strict=True))
 

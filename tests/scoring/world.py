@@ -1,6 +1,7 @@
 """Subscribers, rules and a clock, for tests that go through the scorer."""
 
 import asyncio
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 import numpy as np
@@ -20,6 +21,18 @@ from tests.scoring.fakes import RiskPredictor
 HIGH = {"model": "churn", "probability": 0.5}
 
 
+class StormLog:
+    def __init__(self):
+        self.firings, self.held = defaultdict(Counter), set()
+
+    async def count(self, rule, epoch, today, new):
+        self.firings[rule, epoch][today] += new
+        return None if rule in self.held else self.firings[rule, epoch]
+
+    async def hold(self, rule, today):
+        self.held.add(rule)
+
+
 class World:
     """Subscribers "0", "1", ... who call every day."""
 
@@ -29,7 +42,8 @@ class World:
             {"rules": rules, "alerts": alerts, "attributes": attributes, "time_zone": zone}
         )
         self.predictor = predictor or RiskPredictor()
-        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings)
+        self.storms = StormLog()
+        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings, self.storms)
         self.scorer = Scorer(self.predictor, self.settings)
         self.profiles, self.day = Profiles.blank([str(n) for n in range(count)]), TODAY
         for ago in range(history_days - 1):
@@ -38,7 +52,7 @@ class World:
     def change_rules(self, rules):
         changed = parse_settings({"rules": rules}).rules
         self.settings = self.settings.model_copy(update={"rules": changed})
-        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings)
+        self.alerter = Alerter(self.predictor, MemoryLedger(), self.settings, self.storms)
 
     def state(self, statement, row=0):
         stated = ConsentUpdate(row, self.day, statement, self.day * 86_400_000)

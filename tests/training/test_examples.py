@@ -77,7 +77,10 @@ def test_scrambling_the_future_changes_labels_and_no_input(model, changes, histo
     outage = Counter(
         {cell: n if cell[1] <= CUT_OFF else 50 * n for cell, n in history.filled.items()}
     )
-    real, other = draw(model, [changes], history.filled), draw(model, [scrambled(changes)], outage)
+    real, other = (
+        draw(model, [changes], history.counts),
+        draw(model, [scrambled(changes)], history.counts._replace(filled=outage)),
+    )
     _, ours, theirs = np.intersect1d(real.ids, other.ids, return_indices=True)
     assert len(ours) > 0.99 * len(real) > 1000
     for name, cells in real.inputs.items():
@@ -86,9 +89,9 @@ def test_scrambling_the_future_changes_labels_and_no_input(model, changes, histo
 
 
 def test_inputs_are_those_of_a_snapshot_of_that_day(changes, history):
-    examples = draw("upgrade", [changes], history.filled, days=(CUT_OFF - 45, CUT_OFF))
+    examples = draw("upgrade", [changes], history.counts, days=(CUT_OFF - 45, CUT_OFF))
     examples = examples.where(examples.days == CUT_OFF)
-    calendar = calendar_on(history.filled, CUT_OFF)
+    calendar = calendar_on(history.counts, CUT_OFF)
     features = build_features(profiles_on(changes, CUT_OFF), calendar, SETTINGS.attributes)
     rows = np.isin(changes.ids, examples.ids)
     assert features.active[rows].all()
@@ -100,7 +103,7 @@ def test_inputs_are_those_of_a_snapshot_of_that_day(changes, history):
 @pytest.mark.parametrize("model", MODELS)
 def test_labels_happen_as_often_as_the_simulator_means_them_to(model, changes, history, folder):
     days = range(CUT_OFF - 90, CUT_OFF + 31, 30)
-    examples = draw(model, [changes], history.filled, days)
+    examples = draw(model, [changes], history.counts, days)
     risks = {
         day: dict(true_risk(folder, day).select("subscriber_id", model).rows()) for day in days
     }
@@ -110,7 +113,7 @@ def test_labels_happen_as_often_as_the_simulator_means_them_to(model, changes, h
 
 def test_a_limit_samples_evenly_from_all_chunks_and_days(history):
     days = (CUT_OFF - 15, CUT_OFF)
-    examples = draw("churn", history.chunks(250), history.filled, days, limit=600)
+    examples = draw("churn", history.chunks(250), history.counts, days, limit=600)
     assert len(examples) == 600
     assert np.mean(examples.days == CUT_OFF) == pytest.approx(0.5, abs=0.07)
     assert np.mean(examples.ids.astype(int) % 10_000 < 750) == pytest.approx(0.5, abs=0.07)
@@ -136,21 +139,21 @@ def test_stray_records_do_not_stretch_the_history():
 
 
 def test_no_subscriber_is_both_fitted_and_stopped_on(changes, history):
-    examples = draw("churn", [changes], history.filled, days=(CUT_OFF - 15, CUT_OFF))
+    examples = draw("churn", [changes], history.counts, days=(CUT_OFF - 15, CUT_OFF))
     split = split_examples(examples, examples, 0)
     assert not set(split.fitting.ids) & set(split.stopping.ids)
     assert split.stopping.positive.any()
 
 
 def test_a_single_class_is_refused(changes, history):
-    examples = draw("upgrade", [changes], history.filled)
+    examples = draw("upgrade", [changes], history.counts)
     with pytest.raises(UntrainableError, match="validation day 0 replaced their handset"):
         split_examples(examples, examples.where(~examples.positive), 0)
 
 
 def test_a_column_that_is_missing_for_leavers_is_a_giveaway(changes, history):
-    examples = draw("churn", [changes], history.filled)
-    earlier = draw("churn", [changes], history.filled, days=(CUT_OFF - 60,))
+    examples = draw("churn", [changes], history.counts)
+    earlier = draw("churn", [changes], history.counts, days=(CUT_OFF - 60,))
     assert not giveaways(earlier, examples)
     for part in (earlier, examples):
         part.columns["lines"][part.positive] = np.nan

@@ -43,11 +43,12 @@ def summarise(profiles, calendar, joined):
             days[:, feed], of_feed.unhealthy
         )
 
-    codes = np.ascontiguousarray(
-        stored_codes.transpose(0, 1, 3, 2)
-    )  # days last, for the reductions
+    # Days last, for the reductions.
+    codes = np.ascontiguousarray(stored_codes.transpose(0, 1, 3, 2))
     codes *= theirs[:, :, None]
     codes += (zero * _ZERO)[:, :, None]
+    largest = codes.max(axis=2)
+    _hide_partial(codes.reshape(-1, 4, DAYS), largest.reshape(-1, DAYS), (ends - closed).ravel())
     known = codes >= _ZERO
     values = _TOTALS_OR_ZERO.take(codes).reshape(-1, DAYS)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -57,7 +58,6 @@ def summarise(profiles, calendar, joined):
         spread = TOTALS[codes.max(axis=3)].reshape(-1, 1) - low
         steps = (averages[:, :STEPS] - low) * np.where(spread > 0, 1 / spread, np.float32(0))
 
-        largest = codes.max(axis=2)
         states = (largest > _ZERO).astype(np.int8) + (largest >= _ZERO) - 1
         aligned = states.copy()
         _shift_left(aligned.reshape(-1, DAYS), (ends.max(axis=1)[:, None] - ends).ravel(), UNKNOWN)
@@ -77,6 +77,17 @@ def summarise(profiles, calendar, joined):
         np.where((last_active == 0) & (idle == 0), np.nan, idle).astype(np.float32),
         either,
     )
+
+
+def _hide_partial(codes, largest, open_days):
+    """An open day shows no silence, and its totals count only from the closed week's mean up."""
+    for days in np.unique(open_days[open_days > 0]):
+        rows = np.flatnonzero(open_days == days)
+        recent = codes[rows, :, -days - 7 :]
+        totals, known = _TOTALS_OR_ZERO[recent], (recent[..., :7] >= _ZERO).sum(2, keepdims=True)
+        counts = (known > 0) & (totals[..., 7:] * known >= totals[..., :7].sum(2, keepdims=True))
+        codes[rows, :, -days:] = recent[..., 7:] * counts
+        largest[rows, -days:] *= largest[rows, -days:] > _ZERO
 
 
 def _shift_left(windows, by, filler):

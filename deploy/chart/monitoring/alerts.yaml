@@ -83,8 +83,15 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: The {{ $labels.feed }} feed has too few records for a recent day.
-          description: Send the missing ones. Until then, no record counts as unknown, not as silence.
+          summary: The {{ $labels.feed }} feed has too few records or a broken field on a recent day.
+          description: retainer status names them. Until the right ones are sent, they count as unknown.
+
+      - alert: RetainerAlertStorm
+        expr: max by (job, rule) (retainer_rule_held{job="retainer-worker"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Rule {{ $labels.rule }} fired at several times its usual rate, and is held.
+          description: Check the feeds, then run retainer release.
 
       - alert: RetainerDeadLetters
         expr: |

@@ -2,14 +2,14 @@
 -- Writes one bucket's share of a batch, or nothing. Redis does not roll back, so every check
 -- comes before the first write; and the line above makes a full Redis refuse the whole script.
 -- KEYS: state, filled, counts, today's counts, outbox, unscored, untouched, suppressions, damaged,
--- then the profiles
+-- volumes, then the profiles
 -- ARGV: the plan (JSON), the outbox entry, the new revision, the revisions read (8 bytes each),
 -- then for each profile its value, a patch (see profiles/layout.py), or nothing to delete it;
 -- and last the fence (JSON), which run_fenced adds
 local state, filled, counts, counts_today, outbox, unscored, untouched = unpack(KEYS, 1, 7)
-local suppressions, damaged = KEYS[8], KEYS[9]
+local suppressions, damaged, volumes = unpack(KEYS, 8, 10)
 local plan, entry, revision, revisions = cjson.decode(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
-local profiles, fence = #KEYS - 9, cjson.decode(ARGV[#ARGV])
+local profiles, fence = #KEYS - 10, cjson.decode(ARGV[#ARGV])
 
 local by_worker = plan.server ~= ''
 if by_worker then
@@ -28,7 +28,7 @@ for field, span in pairs(plan.spans) do
 end
 
 --#include revisions
-local lost, replaced = changed_profiles(10, revisions)
+local lost, replaced = changed_profiles(11, revisions)
 if lost.err then return lost end
 if #lost > 0 then return {'raced', lost} end
 
@@ -41,7 +41,7 @@ if entry ~= '' then redis.call('SADD', untouched, revision) end
 local some_unscored = redis.call('EXISTS', unscored) == 1
 local some_damaged = redis.call('EXISTS', damaged) == 1
 for i = 1, profiles do
-  local key, value = KEYS[9 + i], ARGV[4 + i]
+  local key, value = KEYS[10 + i], ARGV[4 + i]
   if value == '' then
     redis.call('DEL', key)
   elseif string.byte(value) ~= 0 then
@@ -67,8 +67,9 @@ for _, suppression in ipairs(plan.suppressions) do
     redis.call('HSET', suppressions, id, text)
   end
 end
-for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[10 + i]) end
+for _, i in ipairs(plan.unscored) do redis.call('SADD', unscored, KEYS[11 + i]) end
 for field, count in pairs(plan.filled) do redis.call('HINCRBY', filled, field, count) end
+for field, count in pairs(plan.volumes) do redis.call('HINCRBY', volumes, field, count) end
 for field, count in pairs(plan.counts) do
   redis.call('HINCRBY', counts, field, count)
   redis.call('HINCRBY', counts_today, field, count)

@@ -1,19 +1,20 @@
 """Plays the days in order: merge, score once, then let every scenario decide."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from retainer.alerts.decide import Due, allocate_contacts, find_due
-from retainer.features.labels import POSITIVE, UNDECIDED, labels_after
-from retainer.features.snapshot import calendar_on
-from retainer.profiles.calendar import Calendar, FilledCounts
+from retainer.features.labels import POSITIVE, UNDECIDED, label_day, labels_after
+from retainer.features.snapshot import calendar_on, unknown_days
+from retainer.profiles.calendar import Calendar, DayCounts
 from retainer.profiles.merge import merge
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import start_of
-from retainer.schemas.predictions import PREDICTIONS
 from retainer.scoring.scorer import Scorer
 from retainer.settings.root import Settings
 from retainer.training.backtest.events import event_days
@@ -46,17 +47,18 @@ class Replay:
         }
 
     async def run(
-        self, scenarios: list[Scenario], filled: FilledCounts, tell: Callable[[str], None]
+        self, scenarios: list[Scenario], counts: DayCounts, tell: Callable[[str], None]
     ) -> None:
-        wait = max(PREDICTIONS[model].wait_days for model in self.fates)
-        for day in range(self._days.start, self._days.stop + wait):
-            calendar = calendar_on(filled, day)
+        unknown, due = unknown_days(counts), defaultdict(list)
+        for model, day in product(self.fates, self._days):
+            due[label_day(model, day, unknown)].append((model, day))
+        for day in range(self._days.start, max(due) + 1):
+            calendar = calendar_on(counts, day)
             for part in self._parts:
                 merge(part.profiles, part.to_come.between(day, day))
                 part.profiles.close_details()
-                for model in self.fates:
-                    if day - PREDICTIONS[model].wait_days in self._days:
-                        self._label(part, model, day - PREDICTIONS[model].wait_days, calendar)
+                for model, earlier in due[day]:
+                    self._label(part, model, earlier, calendar)
             if day in self._days:
                 await self._alert(scenarios, day, calendar)
                 if (done := day + 1 - self._days.start) % _TELL_EVERY_DAYS == 0:

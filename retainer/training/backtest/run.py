@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from retainer.features.labels import last_labelled_day
+from retainer.features.snapshot import unknown_days
 from retainer.files.history import History, open_history
 from retainer.files.report import report_lines
 from retainer.schemas.attributes import LEFT
@@ -57,7 +59,7 @@ async def backtest(
     share = parts[-1].rows.stop / history.subscriber_count
     replay = Replay(parts, played, share, scorer, settings)
     scenarios, ranges = plan_scenarios(settings.rules)
-    await replay.run(scenarios, history.filled, tell)
+    await replay.run(scenarios, history.counts, tell)
 
     results = []
     for name, rule in settings.rules.items():
@@ -119,8 +121,9 @@ def _choose_period(history: History, live: Live, days: int) -> tuple[int, range]
     if not history.filled:
         raise RetainerError("There is no usage to replay: the folder needs calls or data.")
     first_day, last_day = usage_span(history.filled)
+    unknown = unknown_days(history.counts)
     wait = last_day - min(
-        last_day_of_evidence(history, model) - PREDICTIONS[model].wait_days for model in live
+        last_labelled_day(model, last_day_of_evidence(history, model), unknown) for model in live
     )
     stop, earliest = last_day - wait + 1, first_day + LEAST_WINDOW_DAYS + WARM_UP_DAYS
     if stop <= earliest:
