@@ -42,9 +42,10 @@ class Facts:
         return float(self.features.numbers[name][self.row])
 
     def means(self, feed: int, *fields: int) -> list[float]:
-        """Those fields summed, by span."""
+        """Those fields summed, by span. A sum that lacks one is unknown, or it would be a fall."""
         by_span = self.features.usage.means[self.row, feed].tolist()
-        return [_sum_of_known([span[field] for field in fields]) for span in by_span]
+        sent = [field for field in fields if not all(math.isnan(span[field]) for span in by_span)]
+        return [sum(span[field] for field in sent) if sent else math.nan for span in by_span]
 
     @property
     def idle_days(self) -> float:
@@ -226,11 +227,6 @@ def _minutes(seconds: float) -> str:
 
 def _megabytes(size: float) -> str:
     return f"{_about(size / 1e6)} MB"
-
-
-def _sum_of_known(values: list[float]) -> float:
-    known = [value for value in values if not math.isnan(value)]
-    return sum(known) if known else math.nan
 
 
 def _calls(topics: frozenset[str], kind: str, *counts: int) -> Callable[[Facts], Phrase]:

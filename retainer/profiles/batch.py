@@ -114,11 +114,11 @@ class Profiles:
     def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
         volumes: Volumes = Counter()
         for feed in range(2):
-            codes = self.fixed["codes"][rows, feed].reshape(-1, 4)
-            days = self.fixed["newest"][rows, feed, None] + np.arange(
-                1 - WINDOW_DAYS, 1, dtype="i4"
-            )
-            volumes.update(volume_changes(feed, days.ravel(), np.zeros_like(codes), codes))
+            windows, newest = self.fixed["codes"][rows, feed], self.fixed["newest"][rows, feed]
+            which, places = np.nonzero(windows[..., 0] != ABSENT)
+            days = (newest[which] - (WINDOW_DAYS - 1 - places)).astype(np.int32)
+            codes = windows[which, places]
+            volumes.update(volume_changes(feed, days, np.zeros_like(codes), codes))
         return volumes
 
     def damaged(self) -> NDArray[np.bool_]:

@@ -227,3 +227,9 @@ def test_a_version_that_learnt_decimal_zeros_still_knows_its_category():
     for words, fed in ((["3.0", "4.0"], "4.0"), (["4.0", "4"], "4"), (["40"], "4")):
         version = Description("churn", 1, [], [column], [], vocabularies={"categories": [words]})
         assert model_inputs(features, version)["categories"].tolist() == [[fed]]
+
+
+@pytest.mark.parametrize("span", [7, 30])
+def test_a_column_that_has_stopped_is_no_fall_in_use(span):
+    data = days([10, 600, 1e6, 2e7], [10, 600, 1.1e6, np.nan], span)
+    assert not any("down" in reason for reason in told("data_use", data=data))

@@ -142,3 +142,9 @@ def test_a_label_waits_for_the_unknown_days_after_its_horizon():
     assert label_on(TODAY + 72) == LOST
     assert label_day("churn", TODAY, range(TODAY, TODAY + 500)) == TODAY + 90
     assert label_day("upgrade", TODAY, holidays) == TODAY + 30
+
+
+def test_a_line_without_a_feed_adds_nothing_to_its_volumes():
+    rows, days, totals = records()
+    profiles, counts = load(*(column[rows > 0] for column in (rows, days, totals)))
+    assert profiles.volumes(EVERYONE) == counts.volumes
