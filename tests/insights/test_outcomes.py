@@ -101,10 +101,12 @@ def test_an_alert_whose_days_left_the_window_unjudged_counts_neither_way(databas
 
 def test_late_records_settle_what_an_outage_left_open(database):
     record_alerts(database, [alert("a", RAISED)])
-    profiles, outage = {"a": calling(RAISED - 50, RAISED + 20)}, range(RAISED + 30, RAISED + 55)
-    found = judge(database, profiles, closed_through(RAISED + 60, outage))
+    profiles, outage = {"a": calling(RAISED - 50, RAISED + 20)}, range(RAISED + 30, RAISED + 85)
+    found = judge(database, profiles, closed_through(RAISED + 89, outage))
+    assert counts(found["retention"].sent) == (0, 0, 0, 1)  # the wait grows, by 30 days at most
+    found = judge(database, profiles, closed_through(RAISED + 90, outage))
     assert counts(found["retention"].sent) == (0, 0, 1, 0)
-    found = judge(database, profiles, closed_through(RAISED + 62))
+    found = judge(database, profiles, closed_through(RAISED + 92))
     assert counts(found["retention"].sent) == (1, 1, 0, 0)
 
 
