@@ -20,7 +20,7 @@ from retainer.store.scan import PAGE
 
 ReadProfiles: TypeAlias = Callable[[list[str]], Awaitable[Profiles]]
 
-_RETRY_DAYS = 30  # for which late records may still settle an undecided alert
+_RETRY_DAYS = 60  # late records may decide an alert for 30 days after the longest wait
 
 
 async def judge_due(
