@@ -1,7 +1,7 @@
 """A worker's Prometheus metrics."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import get_args
 
@@ -108,10 +108,9 @@ class Metrics:
                 self._late.labels(name).set(feed.days_late(due_day))
                 self._unhealthy.labels(name).set(len(feed.recently_unhealthy()))
 
-    def show_held(self, rules: Iterable[str]) -> None:
-        self._held.clear()
+    def show_held(self, rules: Iterable[str], held: Collection[str]) -> None:
         for rule in rules:
-            self._held.labels(rule).set(1)
+            self._held.labels(rule).set(rule in held)
 
     def show_versions(self, versions: Versions) -> None:
         for model in MODELS:

@@ -189,7 +189,7 @@ class Worker:
         if time.time() - self._shown_at >= _REPORT_EVERY_S:
             self._shown_at = time.time()
             metrics.show_lag({p: lag + fetch.blocked.get(p, 0) for p, lag in fetch.lag.items()})
-            metrics.show_held(state.held_rules)
+            metrics.show_held(self._runner.settings.rules, state.held_rules)
             metrics.show_calendar(state.calendar, due_day(self._runner.settings, time.time()))
 
     async def _report_for_ever(self) -> None:
