@@ -3,14 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: demo test lint faults check-serving constraints bench
+.PHONY: demo test test-slow lint faults check-serving constraints bench
 
 demo: .venv/.product
 	$(BIN)/retainer demo $(ARGS)
 
 # Two processes, as much of the time is spent waiting for servers.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+# The longest end-to-end runs, which would take CI past 20 minutes. Run them before a release.
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -85,6 +85,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_the_licence(full_image):
     assert any(name.endswith("/LICENSE") for name in packed)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_the_wheel(full_image, tmp_path, models):
     cache = cache_with(models, tmp_path / "cache")
     env = os.environ | {"RETAINER_CACHE": str(cache), "PYTHONPATH": ""}

@@ -77,6 +77,7 @@ def calls_for(folder):
     return calls | {DESCRIBE: {"request": np.zeros(1, np.int32)}}
 
 
+@pytest.mark.slow
 async def test_exports_answer_the_same_under_the_images_tensorflow(
     tmp_path, chart_values, models, model_server
 ):

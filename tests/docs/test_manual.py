@@ -31,6 +31,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+@pytest.mark.slow
 def test_the_own_files_page_from_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     env = environment(RETAINER_TRAINING__MAX_EPOCHS=1)

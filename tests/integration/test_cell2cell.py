@@ -6,10 +6,12 @@ import zipfile
 
 import numpy as np
 import polars as pl
+import pytest
 
 from retainer.local.processes import LOOPBACK, free_port
 
 
+@pytest.mark.slow
 def test_held_out_subscribers_get_their_offline_probabilities(deployment, real_data):
     with zipfile.ZipFile(real_data / "cell2cell" / "cell2celltrain.csv.zip") as archive:
         table = pl.read_csv(archive.read("cell2celltrain.csv"), infer_schema=False)

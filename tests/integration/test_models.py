@@ -204,6 +204,7 @@ async def test_a_label_waits_for_every_server(repository):
         assert [server.models["churn"].labels["live"] for server in servers] == [2, 2]
 
 
+@pytest.mark.slow
 def test_a_swap_under_load_loses_nothing(tmp_path, repository, kafka, redis):
     port, sent = free_port(), {}
 

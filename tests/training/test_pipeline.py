@@ -89,6 +89,7 @@ def test_the_report_is_self_contained_and_keeps_users_text_as_text(trained):
         assert words in page
 
 
+@pytest.mark.slow
 def test_the_command_repeats_for_a_seed_and_prints_no_library_noise(history, tmp_path):
     # In processes of their own: TensorFlow's rounding follows options that other tests have set.
     clean = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
