@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles import layout
-from retainer.profiles.calendar import FilledCounts
 from retainer.profiles.codes import ABSENT
 from retainer.profiles.details import Details
 from retainer.profiles.details_list import DetailsList, joined
@@ -104,12 +103,6 @@ class Profiles:
         """The newest day of any event in each profile; NO_DAY if it is blank or erased."""
         described = read_traits(self.details).last_described
         return np.asarray(np.maximum(described, self.fixed["newest"].max(axis=1)))
-
-    def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
-        """How many of those profiles have a record of each day."""
-        which, feeds, places = np.nonzero(self.fixed["codes"][rows, :, :, 0] != ABSENT)
-        days = self.fixed["newest"][rows][which, feeds] - (WINDOW_DAYS - 1 - places)
-        return Counter(zip(feeds.tolist(), days.tolist(), strict=True))
 
     def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
         volumes: Volumes = Counter()

@@ -16,6 +16,7 @@ from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes
 from retainer.profiles.consent import Consent
 from retainer.profiles.merge import Merged, merge
+from retainer.profiles.volumes import RECORDS
 from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 from retainer.store.counts import counter_field, counts_key, utc_day
@@ -171,8 +172,9 @@ def _plan(
     spans, written = update.spans if complete else {}, rows & update.write
     filled, volumes = update.merged.filled(rows), update.merged.volumes(rows)
     if update.forgotten.any():
-        filled.subtract(update.profiles.filled(rows & update.forgotten))
-        volumes.subtract(update.profiles.volumes(rows & update.forgotten))
+        gone = update.profiles.volumes(rows & update.forgotten)
+        volumes.subtract(gone)
+        filled.subtract({(feed, day): n for (feed, day, of), n in gone.items() if of == RECORDS})
     counts = update.merged.tally(rows) if update.servers else Counter()
     counts.update(update.counts if complete and entry.bucket == 0 else ())
     counts.update("consent.ignored_false" for row in update.merged.ignored_denials if rows[row])
