@@ -22,7 +22,8 @@ from retainer.schemas.errors import RetainerError, UnavailableError, not_configu
 from retainer.serving import wire
 from retainer.serving.concurrency import ConcurrencyLimit
 from retainer.serving.parts import join_parts, row_count, split_rows
-from retainer.settings.servers import ServingSettings, Tls
+from retainer.settings.servers import ServingSettings
+from retainer.settings.tls import Tls
 
 _OPTIONS = [
     # One connection sticks to one replica; this spreads calls over all that a name resolves to.

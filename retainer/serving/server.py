@@ -21,7 +21,7 @@ from retainer.serving import wire
 from retainer.serving.loaded import LoadedModel, LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.saved_model import SavedModel
-from retainer.settings.servers import Tls
+from retainer.settings.tls import Tls
 
 log = structlog.get_logger()
 

@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from retainer.schemas.events import Source
 from retainer.schemas.section import Section
 from retainer.settings.rules import TopicName
+from retainer.settings.sasl import Sasl
+from retainer.settings.tls import Tls
 
 Topic: TypeAlias = Literal[
     "calls", "data", "subscribers", "handsets", "erasures",
@@ -20,27 +22,6 @@ _REDIS_URL = re.compile(
     r"rediss?://([^/?#\[\]]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\d*)?(\?[^@]*)?"
 )
 Addresses = Annotated[str, Field(pattern=rf"^{_HOST_PORT}(, *{_HOST_PORT})*$")]
-
-
-class Tls(Section):
-    """Its presence turns TLS on. Without `ca_file`, the system's authorities are trusted."""
-
-    ca_file: FilePath | None = None
-    cert_file: FilePath | None = None  # with key_file: mutual TLS
-    key_file: FilePath | None = None
-
-    @model_validator(mode="after")
-    def _check_pair(self) -> Self:
-        if bool(self.cert_file) != bool(self.key_file):
-            raise ValueError("cert_file and key_file go together")
-        return self
-
-
-class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: str
-    password: SecretStr
-    without_tls: bool = False  # consent to credentials on an unencrypted connection
 
 
 class KafkaSettings(Section):

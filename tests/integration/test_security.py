@@ -23,7 +23,8 @@ from retainer.serving.client import ServingClient, ServingError
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
-from retainer.settings.servers import ServingSettings, Tls
+from retainer.settings.servers import ServingSettings
+from retainer.settings.tls import Tls
 from tests.deployment import Deployment, call_event
 from tests.topics import create_topic
 
