@@ -20,10 +20,11 @@ import redis
 from retainer.jobs.status import read_status
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.days import to_date, today
-from retainer.schemas.events import FEEDS, SOURCES
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.settings.load import load_settings
 
 BUILD = Path(__file__).parents[1] / "build"
+FEEDS = [feed.name for feed in SHIPPED_FEEDS]
 SOMEONE = "07000000042"
 PAGES = ("/", "/alerts", "/subscribers", f"/subscriber?id={SOMEONE}", "/models")
 
@@ -88,7 +89,7 @@ def main(subscribers):
     run("--help")
     run("simulate", "history", "--subscribers", subscribers)
     with timed("Just reading the files with Polars"):
-        for path in (path for source in SOURCES for path in Path("history", source).iterdir()):
+        for path in Path("history").glob("*/*.parquet"):
             pl.read_parquet(path)
     run("check", "history")
     run("train", "history")

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import FeedCalendar
+from retainer.profiles.calendar import EMPTY_CALENDAR, NOT_BEGUN, FeedCalendar
 from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
 from retainer.profiles.merge import merge
+from retainer.schemas.feeds import CALLS, DATA
 
 TODAY = 20_000  # 2024-10-04
 NOW_MS = TODAY * 86_400_000 + 43_200_000  # noon, in UTC
@@ -21,7 +22,7 @@ def usage(*events):
     return Usage(
         np.zeros(len(full), np.int32),
         np.array([event[0] for event in full], np.int32),
-        np.array([event[1] for event in full], np.float32).reshape(-1, 4),
+        np.array([event[1] for event in full], np.float32).reshape(len(full), -1 if full else 4),
         np.array([event[3] for event in full], bool),
         np.array([event[2] for event in full], np.int64),
     )
@@ -31,7 +32,7 @@ def changes(calls=(), data=(), attributes=None, handsets=(), subscriber="a"):
     """One subscriber's events. A handset is (day, brand, model)."""
     return Changes(
         [subscriber],
-        (usage(*calls), usage(*data)),
+        {CALLS: usage(*calls), DATA: usage(*data)},
         [AttributeUpdate(0, TODAY - 1, 0, attributes)] if attributes else [],
         [Sighting(0, Handset(brand, model, day, day)) for day, brand, model in handsets],
     )
@@ -48,7 +49,11 @@ def profile(*batches):
 
 def closed_through(day, unhealthy=()):
     feed = FeedCalendar(day, day - 179, tuple(unhealthy))
-    return feed, feed
+    return calendar_of(feed, feed)
+
+
+def calendar_of(calls, data=NOT_BEGUN):
+    return EMPTY_CALENDAR | {CALLS: calls, DATA: data}
 
 
 def record(topic, value, offset=0, timestamp=TODAY * 86_400_000):

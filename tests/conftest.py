@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from retainer.history.simulator import simulate
@@ -38,9 +39,14 @@ def models(tmp_path_factory, history):
     folder = tmp_path_factory.mktemp("trained")
     if trained := os.environ.get("RETAINER_TEST_MODELS"):
         return shutil.copytree(trained, folder / "models")
-    (folder / "retainer.toml").write_text("[training]\nmax_epochs = 6\n")
-    run_retainer(folder, "train", history)
-    return folder / "models"
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "training"
+    with FileLock(f"{shared}.lock"):  # one process trains for all
+        if not (shared / "models" / "reports").exists():
+            shared.mkdir(exist_ok=True)
+            (shared / "retainer.toml").write_text("[training]\nmax_epochs = 6\n")
+            run_retainer(shared, "train", history)
+    return shutil.copytree(shared / "models", folder / "models")
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,11 @@ import time
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import tomli_w
 
+from retainer.features.usage import daily_totals
 from retainer.jobs.status import read_status
 from retainer.kafka.cluster import Cluster
 from retainer.kafka.producer import Producer
@@ -203,8 +205,12 @@ class Deployment:
 
         return self.with_redis(read)
 
+    def windows(self, ids):
+        """[subscriber, day, field], with the fields of all feeds side by side."""
+        return np.dstack(list(daily_totals(self.profiles(ids), self.calendar()).values()))
+
     def calendar(self):
-        return self.with_redis(read_state).calendar
+        return self.with_redis(read_state).calendar(self.settings.all_feeds)
 
     def status(self):
         return asyncio.run(read_status(self.settings))
@@ -214,7 +220,7 @@ class Deployment:
 
         def is_drained():
             closed = closed_through is None or closed_through == max(
-                feed.closed for feed in self.calendar()
+                feed.closed for feed in self.calendar().values()
             )
             status = self.status()
             busy = status.sweeping or status.undelivered or status.unscored

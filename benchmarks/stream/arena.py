@@ -15,7 +15,7 @@ import polars as pl
 import redis
 import tomli_w
 
-from benchmarks.stream.rivals.packed import Packed
+from benchmarks.stream.rivals.packed import FEEDS, Packed
 from retainer.files.history import open_history
 from retainer.history.simulator import simulate
 from retainer.jobs.backfill import backfill
@@ -24,7 +24,6 @@ from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, Child, free_port, retainer_command
 from retainer.local.redis import LocalRedis
 from retainer.schemas.days import today
-from retainer.schemas.events import FEEDS
 from retainer.settings.load import parse_settings
 from retainer.store.connection import Connection
 from retainer.store.profiles import all_profiles, read_profiles
@@ -118,7 +117,9 @@ class Arena(ExitStack):
     def _load_population(self):
         """Backfills all but the last day, and returns that day's rows of each feed."""
         history, settings = self.folder / "history", self.fresh_settings("ours")[0]
-        simulate(history, self.subscribers, seed=7, last_day=EVENT_DAY, days=HISTORY_DAYS)
+        simulate(
+            history, self.subscribers, seed=7, last_day=EVENT_DAY, days=HISTORY_DAYS, feeds=FEEDS
+        )
         self._empty_bytes = self.client.info("memory")["used_memory"]
         with open_history([history], settings) as files:
             asyncio.run(backfill(files, settings, {}, last_day=EVENT_DAY - 1))
@@ -135,6 +136,6 @@ class Arena(ExitStack):
             pages = [page.ids async for page in all_profiles(connection)]
             for ids in pages:
                 page = await read_profiles(connection, ids)
-                values = Packed(ids, page.fixed, list(page.details)).to_bytes()
+                values = Packed.of(page).to_bytes()
                 self.client.mset(dict(zip(connection.profile_keys(0, ids), values, strict=True)))
         self.save("packed")

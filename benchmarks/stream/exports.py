@@ -12,6 +12,7 @@ import keras
 import msgspec
 import tensorflow as tf
 
+from benchmarks.stream.rivals.packed import FEEDS
 from benchmarks.stream.rivals.stock import SIDECAR
 from retainer.history.simulator import simulate
 from retainer.schemas.days import today
@@ -47,7 +48,9 @@ def main(folder):
         export_stock(folder / "stock", *fitted)
 
     settings = parse_settings({"serving": {"models": folder / "ours"}})
-    simulate(folder / "history", 10_000, seed=1, last_day=today(settings.time_zone) - 1)
+    simulate(
+        folder / "history", 10_000, seed=1, last_day=today(settings.time_zone) - 1, feeds=FEEDS
+    )
     with mock.patch.object(pipeline, "export", export_both):
         pipeline.train(folder / "history", settings)
 

@@ -16,9 +16,9 @@ import polars as pl
 from benchmarks.stream import loads
 from benchmarks.stream.arena import open_arena
 from benchmarks.stream.contest import retainer, running, sweep
+from benchmarks.stream.rivals.packed import FEEDS
 from retainer.jobs.send import to_messages
 from retainer.jobs.status import read_status
-from retainer.schemas.events import USAGE_FIELDS
 
 SUBSCRIBERS = 200_000
 TICKS = 200  # a minute
@@ -28,7 +28,9 @@ ROW_MINUTES = 5
 def messages_of(minute, events, settings):
     """By topic."""
     messages = {
-        feed: to_messages(rows.with_columns(pl.col(USAGE_FIELDS[feed][0]) + minute), feed, settings)
+        feed: to_messages(
+            rows.with_columns(pl.col(FEEDS[feed].field_names[0]) + minute), feed, settings
+        )
         for feed, rows in loads.far_apart(events).items()
     }
     names = events["calls"][loads.ID].sample(1000, seed=minute)

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 from retainer.schemas.contract import Description
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.training.examples import Examples
 from retainer.training.models import choose_inputs, fit_network, with_inputs
 from retainer.training.mrpm.fitting import balanced_rows, build_mrpm, fit_mrpm
@@ -35,7 +35,7 @@ def without(description: Description, factor: str) -> Description:
     """U is the subscriber's attributes, S the usage sequences and H the handsets."""
 
     def of(name: str) -> str:
-        return "S" if name in FEEDS else "H" if name.startswith("handset") else "U"
+        return "S" if name in SEQUENCES else "H" if name.startswith("handset") else "U"
 
     return with_inputs(
         description,

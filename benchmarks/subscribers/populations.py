@@ -14,6 +14,7 @@ from retainer.files.history import open_history
 from retainer.history.simulator import simulate, true_risk
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import to_day
+from retainer.schemas.feeds import SEQUENCES
 from retainer.settings.root import Settings
 from retainer.training.examples import Examples, fill_samples, joined
 from retainer.training.splits import Split, plan_samples, split_examples, usage_span
@@ -65,10 +66,13 @@ def _simulate(subscribers: int, seed: int) -> dict[ModelName, Task]:
     settings = Settings(attributes={"gender": gender})
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        simulate(folder, subscribers, seed, last_day=LAST_DAY)
+        simulate(folder, subscribers, seed, last_day=LAST_DAY, feeds=SEQUENCES)
         with open_history([folder], settings) as history:
             first_day, last_day = usage_span(history.filled)
-            pairs = {model: plan_samples(model, first_day, last_day, settings) for model in MODELS}
+            pairs = {
+                model: plan_samples(model, first_day, last_day, settings, history.feeds)
+                for model in MODELS
+            }
             for _, later in pairs.values():
                 later.limit = subscribers  # test on everyone
             samples = [sample for pair in pairs.values() for sample in pair]

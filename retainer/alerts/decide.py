@@ -19,7 +19,6 @@ from retainer.profiles.batch import Profiles
 from retainer.profiles.rule_state import RuleState
 from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import AttributeValue, readable
-from retainer.schemas.contract import MODELS
 from retainer.schemas.days import NO_DAY, to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
 from retainer.schemas.predictions import PREDICTIONS
@@ -165,11 +164,11 @@ def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:
 
 def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPolicy) -> Scores:
     """What the rule has no threshold on is left NaN."""
-    index, unused = MODELS.index(rule.model), np.full(len(profiles), np.nan, np.float32)
-    probability = profiles.fixed["probability"][:, index]
+    stored, unused = profiles.scores_of(rule.model), np.full(len(profiles), np.nan, np.float32)
+    probability = stored["probability"]
     return Scores(
         probability,
-        profiles.fixed["percentile"][:, index],
+        stored["percentile"],
         rise(profiles, rule.model) if rule.rise else unused,
         probability * _values(profiles, features, limits) if rule.expected_loss else unused,
     )

@@ -5,12 +5,13 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.phrases import Facts, Phrase, phrase
+from retainer.alerts.facts import Facts, Phrase
+from retainer.alerts.phrases import phrase
 from retainer.features.builder import Features
 from retainer.profiles.details import Details
 from retainer.schemas.attributes import PROTECTED
 from retainer.schemas.contract import Description, Tensors
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import FEED_GROUP, SEQUENCES
 
 MAX_REASONS = 3
 NOTHING_STANDS_OUT = "nothing stands out from a typical subscriber"
@@ -45,9 +46,16 @@ def reasons(
 
 def missing_inputs(description: Description, inputs: Tensors) -> list[list[str]]:
     """By row, the names of the inputs that the model had to do without."""
-    feeds = [feed for feed in FEEDS if feed in inputs]
+    feeds = [feed for feed in SEQUENCES if feed in inputs]
     gaps = [np.isnan(inputs["numbers"])] if description.numbers else []
     gaps += [inputs["categories"] == ""] if description.categories else []
     gaps += [np.isnan(inputs[feed]).all(axis=(1, 2))[:, None] for feed in feeds]
     names = [column.name for column in description.numbers + description.categories] + feeds
-    return [list(compress(names, row)) for row in np.concatenate(gaps, axis=1).tolist()]
+    missing = [list(compress(names, row)) for row in np.concatenate(gaps, axis=1).tolist()]
+    for group in description.groups:  # a feed of which nothing is known is named once
+        if group.startswith(FEED_GROUP):
+            whole = {column.name for column in description.numbers if column.group == group}
+            for row in missing:
+                if whole.issubset(row):
+                    row[:] = [*(n for n in row if n not in whole), group.removeprefix(FEED_GROUP)]
+    return missing

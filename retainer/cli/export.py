@@ -25,7 +25,7 @@ def export(
     async def run() -> int:
         async with Connection(settings.redis) as redis:
             calendar, day = (
-                (await check_readable(redis, settings)).calendar,
+                (await check_readable(redis, settings)).calendar(settings.all_feeds),
                 today(settings.time_zone),
             )
             return await export_scores(all_profiles(redis), settings.alerts, calendar, day, path)

@@ -83,7 +83,7 @@ def profile(
 
     async def read() -> SubscriberView:
         async with Connection(settings.redis) as redis:
-            calendar = (await check_readable(redis, settings)).calendar
+            calendar = (await check_readable(redis, settings)).calendar(settings.all_feeds)
             stored = await read_profiles(redis, [stored_id(subscriber_id, settings.country)])
         if (view := view_subscriber(stored, calendar, settings.alerts)) is None:
             opted_out = stored.details[0].opted_out(settings.alerts.opt_out_attribute)
@@ -96,7 +96,7 @@ def profile(
     if as_json:
         typer.echo(msgspec.json.encode(view))
     else:
-        print_subscriber(view)
+        print_subscriber(view, settings.all_feeds)
 
 
 @app.command(rich_help_panel=OPERATE)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from retainer.cli.app import FILES, app
 from retainer.cli.inspect import AsJson
+from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.errors import RetainerError
 
 if TYPE_CHECKING:
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 models = typer.Typer(help="List versions, try one in shadow, promote and roll back.")
 app.add_typer(models, name="models", rich_help_panel=FILES)
 
-Name = Literal["churn", "upgrade"]
-Model = Annotated[Name, typer.Argument(metavar="MODEL", help="churn or upgrade.")]
+Model = Annotated[ModelName, typer.Argument(metavar="MODEL", help=" or ".join(MODELS) + ".")]
 Seconds = Annotated[
     float, typer.Option("--timeout", min=1, help="Seconds to wait for each model server.")
 ]
@@ -70,7 +70,7 @@ def shadow(
 
 @models.command()
 def compare(
-    model: Annotated[Name | None, typer.Argument(metavar="[MODEL]", help="Or both.")] = None,
+    model: Annotated[ModelName | None, typer.Argument(metavar="[MODEL]", help="Or all.")] = None,
     hours: Annotated[float, typer.Option(min=0, max=24 * 365, help="How far back to look.")] = 24,
     as_json: AsJson = False,
 ) -> None:
@@ -79,7 +79,6 @@ def compare(
 
     from retainer.cli._reports import print_comparison, print_json
     from retainer.insights.shadow import compare_shadow
-    from retainer.schemas.contract import MODELS
     from retainer.settings.load import load_settings
 
     scores = asyncio.run(_shadowed_scores(load_settings(), hours))

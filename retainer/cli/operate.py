@@ -1,7 +1,7 @@
 """Commands that change a running system."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -60,7 +60,6 @@ def close_day(
 
     from retainer.profiles.calendar import Calendar
     from retainer.schemas.days import NO_DAY, to_date, to_day, today
-    from retainer.schemas.events import FEEDS
     from retainer.settings.load import load_settings
     from retainer.store.calendar import update_calendar
     from retainer.store.connection import Connection
@@ -73,41 +72,45 @@ def close_day(
 
     async def close() -> Calendar:
         async with Connection(settings.redis) as redis:
-            return await update_calendar(redis, (through, through))
+            return await update_calendar(redis, settings.all_feeds, through)
 
-    for name, feed in zip(FEEDS, asyncio.run(close()), strict=True):
-        if feed.closed == NO_DAY:
-            typer.echo(f"{name}: no records yet")
-        else:
-            why = " (its newest day)" if feed.closed < through else ""
-            typer.echo(f"{name}: closed through {to_date(feed.closed)}{why}")
+    closed = {
+        f.name: days.closed for f, days in asyncio.run(close()).items() if days.closed > NO_DAY
+    }
+    for name, last in closed.items():
+        typer.echo(
+            f"{name}: closed through {to_date(last)}{' (its newest day)' * (last < through)}"
+        )
+    if not closed:
+        typer.echo("No feed has records yet.")
 
 
 @app.command(rich_help_panel=OPERATE)
-def accept_level(
-    feed: Annotated[
-        Literal["calls", "data"], typer.Argument(metavar="FEED", help="calls or data.")
-    ],
-) -> None:
+def accept_level(name: Annotated[str, typer.Argument(metavar="FEED")]) -> None:
     """Take a feed's shortfall of records as its new usual level. Those missing become silent."""
     import asyncio
 
     from retainer.schemas.days import to_date
-    from retainer.schemas.events import FEEDS
     from retainer.settings.load import load_settings
     from retainer.store.calendar import update_calendar
     from retainer.store.connection import Connection
 
-    async def accept(index: int) -> str:
-        async with Connection(load_settings().redis) as redis:
-            if (since := (await update_calendar(redis))[index].short_since()) is None:
-                return f"{feed}: its last closed day is not short of records."
-            after = (await update_calendar(redis, accept=[index]))[index]
-        if after.short_since() == since:
-            raise RetainerError(f"The {feed} feed has no records to go by since {to_date(since)}.")
-        return f"{feed}: the level since {to_date(since)} is now the usual one."
+    settings = load_settings()
+    feeds = {feed.name: feed for feed in settings.all_feeds}
+    if (feed := feeds.get(name)) is None:
+        raise RetainerError(f"{name!r} is none of the feeds: {', '.join(feeds)}.")
 
-    typer.echo(asyncio.run(accept(FEEDS.index(feed))))
+    async def accept() -> str:
+        async with Connection(settings.redis) as redis:
+            before = (await update_calendar(redis, settings.all_feeds))[feed]
+            if (since := before.short_since()) is None:
+                return f"{name}: its last closed day is not short of records."
+            after = (await update_calendar(redis, settings.all_feeds, accept=[feed]))[feed]
+        if after.short_since() == since:
+            raise RetainerError(f"The {name} feed has no records to go by since {to_date(since)}.")
+        return f"{name}: the level since {to_date(since)} is now the usual one."
+
+    typer.echo(asyncio.run(accept()))
 
 
 @app.command(rich_help_panel=OPERATE)

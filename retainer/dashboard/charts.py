@@ -10,6 +10,7 @@ from retainer.dashboard import wording
 from retainer.insights.band_history import BandCounts
 from retainer.insights.drift import Bin
 from retainer.insights.scoreboard import BANDS
+from retainer.schemas.feeds import Field
 from retainer.scoring.subscriber import Window
 
 WIDTH, HEIGHT = 1000, 100
@@ -60,12 +61,12 @@ def bands(history: list[BandCounts], zone: datetime.tzinfo) -> Chart:
     return Chart(shapes, tips, y_labels, [clock(start), clock((start + end) / 2), "now"])
 
 
-def usage(window: Window, series: str) -> Chart:
+def usage(window: Window, field: Field) -> Chart:
     """A bar a day. Unknown days are shaded, so that they cannot pass for days without use.
 
     Heights are square roots: on a linear scale, one heavy day would flatten all the others.
     """
-    values = window.totals[series]
+    values = window.totals[field.name]
     top = 4 * math.ceil(max(filter(None, values), default=0) / 4)  # a quarter of it is labelled
     step = WIDTH / len(values)
     days = [window.first_day + datetime.timedelta(offset) for offset in range(len(values))]
@@ -76,10 +77,10 @@ def usage(window: Window, series: str) -> Chart:
         elif value:
             kind = "recent" if offset >= len(values) - _RECENT_DAYS else "earlier"
             shapes[kind] += _bar(offset * step, step, math.sqrt(value / top))
-    said = ("unknown" if value is None else wording.amount(value, series) for value in values)
+    said = ("unknown" if value is None else wording.amount(value, field.unit) for value in values)
     tips = [(i * step, f"{wording.day(days[i])}\n{text}") for i, text in enumerate(said)]
     x_labels = [f"{day.day} {day:%b}" for day in (days[0], days[len(days) // 2], days[-1])]
-    y_labels = [wording.amount(top * share, series) if top else "" for share in (1, 0.25)]
+    y_labels = [wording.amount(top * share, field.unit) if top else "" for share in (1, 0.25)]
     return Chart(shapes, tips, [*y_labels, "0"], x_labels)
 
 

@@ -40,7 +40,7 @@ async def read_models(monitor: Monitor) -> Models:
     """As much as the servers that answer can tell."""
     report, attributes = Models(), monitor.settings.attributes
     try:
-        versions = await resolve_versions(monitor.serving, attributes)
+        versions = await resolve_versions(monitor.serving, monitor.settings)
         on_disk = await asyncio.to_thread(catalogue, monitor.settings)
         for model, live in versions.live.items():
             shadow = versions.shadow.get(model)
@@ -50,7 +50,7 @@ async def read_models(monitor: Monitor) -> Models:
             report.models.append(entry)
 
         ids = monitor.board.sample_active(SAMPLE, np.random.default_rng(_SEED))
-        calendar = (await read_state(monitor.redis)).calendar
+        calendar = (await read_state(monitor.redis)).calendar(monitor.settings.all_feeds)
         profiles = await read_profiles(monitor.redis, ids)
         profiles = profiles.where(profiles.holds_data())
     except RetainerError as error:

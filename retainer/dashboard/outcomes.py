@@ -31,7 +31,9 @@ async def judge(database: Database, redis: Connection, settings: Settings) -> in
     if not state.marked:
         return 0  # an emptied Redis knows nobody, which says nothing of what they did
     read = partial(read_profiles, redis)
-    return await judge_due(database, read, state.calendar, settings, today(settings.time_zone))
+    return await judge_due(
+        database, read, state.calendar(settings.all_feeds), settings, today(settings.time_zone)
+    )
 
 
 def report(

@@ -91,7 +91,8 @@ async def subscribers(monitor: TheMonitor) -> Response:
 async def subscriber(monitor: TheMonitor, subscriber_id: SubscriberId) -> Response:
     if (found := await read_subscriber(monitor, subscriber_id)) is None:
         raise HTTPException(404, f"No subscriber has the id “{subscriber_id}”.")
-    return await _page(monitor, "subscriber", it=found, declared=monitor.settings.attributes)
+    declared, feeds = monitor.settings.attributes, monitor.settings.all_feeds
+    return await _page(monitor, "subscriber", it=found, declared=declared, feeds=feeds)
 
 
 @router.get("/models")

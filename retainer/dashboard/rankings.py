@@ -12,14 +12,14 @@ _REUSED_S_PER_SUBSCRIBER = 2e-6
 class Rankings:
     def __init__(self, board: Scoreboard, is_whole: bool) -> None:
         """`is_whole` is false while the board is still catching up on its topic."""
-        self._board, self._basis = board, (board.removals, is_whole)
+        self._board, self._counted_under = board, (board.removals, is_whole)
         self._reused_until = time.monotonic() + len(board) * _REUSED_S_PER_SUBSCRIBER
         self._rankings: dict[ModelName, list[Ranked]] = {}
         self.revision = board.revision
         self.bands = {model: board.band_counts(model) for model in MODELS}
 
     def is_current(self, is_whole: bool) -> bool:
-        if self._basis != (self._board.removals, is_whole):  # the erased must go at once
+        if self._counted_under != (self._board.removals, is_whole):  # the erased must go at once
             return False
         return self.revision == self._board.revision or time.monotonic() < self._reused_until
 

@@ -33,7 +33,7 @@ async def read_subscriber(monitor: Monitor, subscriber_id: str) -> SubscriberRep
     """None for someone unknown or erased. Needs Redis; does without the model server."""
     settings = monitor.settings
     subscriber_id = stored_id(subscriber_id, settings.country)
-    calendar = (await check_readable(monitor.redis, settings)).calendar
+    calendar = (await check_readable(monitor.redis, settings)).calendar(settings.all_feeds)
     profile = await read_profiles(monitor.redis, [subscriber_id])
     if (day := monitor.recorder.erased.get(subscriber_id)) is not None:
         # Redis may not have heard yet, or may have been restored from before.
@@ -57,7 +57,7 @@ async def _explanations(
     monitor: Monitor, profile: Profiles, calendar: Calendar
 ) -> dict[ModelName, Explanation]:
     attributes = monitor.settings.attributes
-    live = (await resolve_versions(monitor.serving, attributes)).live
+    live = (await resolve_versions(monitor.serving, monitor.settings)).live
     features = build_features(profile, calendar, attributes)
     found = await asyncio.gather(
         *(explain(monitor.serving, served, profile, features, [0]) for served in live.values())

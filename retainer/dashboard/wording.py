@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.days import to_date, to_day
+from retainer.schemas.feeds import Unit
 
 NOTHING = "\N{EN DASH}"
 STATUSES = {
@@ -18,16 +19,6 @@ STATUSES = {
     "alert_storm": "Alert storm",
     "contact_cap": "Contact cap",
     "daily_budget": "Daily budget",
-}
-SERIES = {
-    "out_calls": "Outgoing calls",
-    "out_seconds": "Outgoing call time",
-    "in_calls": "Incoming calls",
-    "in_seconds": "Incoming call time",
-    "sessions": "Data sessions",
-    "seconds": "Time online",
-    "up_bytes": "Uploaded",
-    "down_bytes": "Downloaded",
 }
 _BYTES = (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1))
 _SECONDS = (("h", 3600), ("min", 60), ("s", 1))
@@ -74,9 +65,9 @@ def moment(when: datetime.datetime, zone: datetime.tzinfo) -> str:
     return f"{local:%H:%M:%S}" if is_today else f"{day(local)}, {local:%H:%M}"
 
 
-def amount(value: float, series: str) -> str:
+def amount(value: float, of: Unit) -> str:
     """A usage total, in the unit that suits it."""
-    units = _BYTES if series.endswith("bytes") else _SECONDS if series.endswith("seconds") else ()
+    units = {"bytes": _BYTES, "seconds": _SECONDS, "number": ()}[of]
     if not units:
         return rounded(value)
     unit, size = next((pair for pair in units if value >= pair[1]), units[-1])

@@ -9,37 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.features.usage import (
-    ACTIVE,
-    BEFORE,
-    EITHER,
-    MONTH,
-    UNKNOWN,
-    WEEK,
-    UsageSummary,
-    summarise,
-)
+from retainer.features.activity import ACTIVE, UNKNOWN
+from retainer.features.feed_inputs import usage_inputs, usage_numbers
+from retainer.features.usage import UsageSummary, summarise
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.traits import Handsets, Traits, read_traits
 from retainer.schemas.attributes import PROTECTED, Attribute
-from retainer.schemas.contract import HANDSET_SLOTS, ModelInput, Tensors
+from retainer.schemas.contract import HANDSET_SLOTS, STEPS, ModelInput, Tensors
 from retainer.schemas.days import LONG_SILENT_DAYS, NO_DAY, WINDOW_DAYS
-from retainer.schemas.events import FEEDS, USAGE_FIELDS
+from retainer.schemas.feeds import SHIPPED_FEEDS, Feeds
 
-# Alerts are explained by group. Each series belongs to one, and has a floor per day that keeps
-# the ratio of two tiny averages from looking like news.
-_SERIES = {
-    "out_calls": ("outgoing_calls", 0.1),
-    "out_seconds": ("outgoing_calls", 10),
-    "in_calls": ("incoming_calls", 0.1),
-    "in_seconds": ("incoming_calls", 10),
-    "sessions": ("data_use", 0.2),
-    "seconds": ("data_use", 30),
-    "up_bytes": ("data_use", 1e5),
-    "down_bytes": ("data_use", 1e6),
-}
-_ACTIVITY = (*FEEDS, "any")
+# Alerts are explained by group.
 _HANDSET_INPUTS = {
     "handset.age_days": "handset_age",
     "handset.mean_interval_days": "handset_age",
@@ -48,23 +29,8 @@ _HANDSET_INPUTS = {
     "handset.price": "handset",
 }
 
-DERIVED_INPUTS = [
-    *(
-        ModelInput(f"{series}.{statistic}", "derived", group)
-        for series, (group, _) in _SERIES.items()
-        for statistic in ("mean_30d", "change_7d", "change_30d")
-    ),
-    *(
-        ModelInput(f"{use}.{statistic}", "derived", "active_days")
-        for use in _ACTIVITY
-        for statistic in ("active_7d", "active_30d", "active_before")
-    ),
-    *(ModelInput(f"{use}.idle_days", "derived", "silence") for use in _ACTIVITY),
-    *(ModelInput(name, "derived", group) for name, group in _HANDSET_INPUTS.items()),
-]
 TENSOR_GROUPS = {
-    "calls": "call_pattern",
-    "data": "data_pattern",
+    **{feed.name: feed.pattern_group for feed in SHIPPED_FEEDS if feed.pattern_group},
     "handset_categories": "handset",
     "handset_numbers": "handset",
 }
@@ -76,10 +42,16 @@ class Features:
     known_through: NDArray[np.int32]  # the last day known to be active or silent, if there is one
     active: NDArray[np.bool_]  # neither closed nor long silent
     history_days: NDArray[np.int32]  # known days, from the first day of use in the window
+    feeds: Feeds  # all that are declared
     usage: UsageSummary
     numbers: dict[str, NDArray[np.float32]]  # derived inputs; number, date and flag attributes
     categories: dict[str, NDArray[np.object_]]
     tensors: Tensors
+
+
+def derived_inputs(feeds: Feeds) -> list[ModelInput]:
+    of_handsets = (ModelInput(name, "derived", group) for name, group in _HANDSET_INPUTS.items())
+    return [*usage_inputs(feeds), *of_handsets]
 
 
 def attribute_inputs(attributes: Mapping[str, Attribute]) -> list[ModelInput]:
@@ -105,17 +77,16 @@ def build_features(
 ) -> Features:
     kinds = {column.name: column.kind for column in attribute_inputs(attributes)}
     traits = read_traits(profiles.details, kinds)
-    return features_from(summarise(profiles, calendar, traits), traits, attributes)
+    return features_from(summarise(profiles, calendar, traits), list(calendar), traits, attributes)
 
 
 def features_from(
-    usage: UsageSummary, traits: Traits, attributes: Mapping[str, Attribute]
+    usage: UsageSummary, feeds: Feeds, traits: Traits, attributes: Mapping[str, Attribute]
 ) -> Features:
-    as_of = usage.ends.max(axis=1)
-    as_of = np.where(as_of == NO_DAY, traits.last_described, as_of)  # a deployment without usage
+    as_of = np.where(usage.as_of == NO_DAY, traits.last_described, usage.as_of)  # without usage
 
     handset_numbers, handset_tensors = _handset_features(traits.handsets, as_of)
-    numbers = _usage_numbers(usage) | handset_numbers
+    numbers = usage_numbers(usage, feeds) | handset_numbers
     for name, column in traits.numbers.items():
         # A date becomes the days until it, negative once it has passed.
         is_date = attributes[name].type == "date"
@@ -129,34 +100,27 @@ def features_from(
     return Features(
         as_of=as_of,
         known_through=as_of - known[:, ::-1].argmax(axis=1).astype(np.int32),
-        active=~(closed | (usage.idle_days[:, EITHER] >= LONG_SILENT_DAYS)),
+        active=~(closed | (usage.idle_days >= LONG_SILENT_DAYS)),
         history_days=(known & since_first_use)
         .view(np.uint8)
         .sum(axis=1, dtype=np.uint8)
         .astype(np.int32),
+        feeds=feeds,
         usage=usage,
         numbers=numbers,
         categories=traits.categories,
-        tensors=dict(zip(FEEDS, usage.sequences, strict=True)) | handset_tensors,
+        tensors=_sequences(usage, feeds) | handset_tensors,
     )
 
 
-def _usage_numbers(usage: UsageSummary) -> dict[str, NDArray[np.float32]]:
-    numbers = {}
-    for feed, name in enumerate(FEEDS):
-        floors = np.array([_SERIES[series][1] for series in USAGE_FIELDS[name]], np.float32)
-        logs = np.log(usage.means[:, feed] + floors)
-        change = logs - logs[:, BEFORE, None]
-        for field, series in enumerate(USAGE_FIELDS[name]):
-            numbers[f"{series}.mean_30d"] = usage.means[:, feed, MONTH, field]
-            numbers[f"{series}.change_7d"] = change[:, WEEK, field]
-            numbers[f"{series}.change_30d"] = change[:, MONTH, field]
-    for index, use in enumerate(_ACTIVITY):
-        numbers[f"{use}.active_7d"] = usage.active_share[:, index, WEEK]
-        numbers[f"{use}.active_30d"] = usage.active_share[:, index, MONTH]
-        numbers[f"{use}.active_before"] = usage.active_share[:, index, BEFORE]
-        numbers[f"{use}.idle_days"] = usage.idle_days[:, index]
-    return numbers
+def _sequences(usage: UsageSummary, feeds: Feeds) -> Tensors:
+    return {
+        feed.name: usage.feeds[feed].sequences
+        if feed in usage.feeds
+        else np.full((len(usage.as_of), STEPS, len(feed.fields)), np.nan, np.float32)
+        for feed in feeds
+        if feed.pattern_group
+    }
 
 
 def _handset_features(

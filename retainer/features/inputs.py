@@ -1,13 +1,12 @@
 """Picks, from the features, the tensors that one model version asks for."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.features.builder import DERIVED_INPUTS, TENSOR_GROUPS, Features, attribute_inputs
-from retainer.schemas.attributes import Attribute, category_key
+from retainer.features.builder import TENSOR_GROUPS, Features, attribute_inputs, derived_inputs
+from retainer.schemas.attributes import category_key
 from retainer.schemas.contract import FEATURE_VERSION, Description, Tensors
+from retainer.settings.root import Settings
 
 
 def model_inputs(features: Features, description: Description) -> Tensors:
@@ -30,19 +29,20 @@ def _respell(categories: NDArray[np.object_], vocabularies: list[list[str]]) -> 
                 column[column == key] = word
 
 
-def why_unfeedable(description: Description, attributes: Mapping[str, Attribute]) -> str | None:
-    """Why this release, with these attributes, cannot feed a version. None if it can."""
+def why_unfeedable(description: Description, settings: Settings) -> str | None:
+    """Why this release, with these settings, cannot feed a version. None if it can."""
     if description.feature_version != FEATURE_VERSION:
         return (
             f"it was trained on feature code {description.feature_version} and this release has "
             f"{FEATURE_VERSION}; train it again"
         )
-    available = {(i.name, i.kind) for i in DERIVED_INPUTS + attribute_inputs(attributes)}
+    inputs = derived_inputs(settings.all_feeds) + attribute_inputs(settings.attributes)
+    available = {(column.name, column.kind) for column in inputs}
     lacking = [
         f"{column.name} ({column.kind})"
         for column in description.numbers + description.categories
         if (column.name, column.kind) not in available
     ] + [name for name in description.tensors if name not in TENSOR_GROUPS]
     if lacking:
-        return f"it needs inputs that [attributes] does not declare: {', '.join(lacking)}"
+        return f"it needs inputs that [attributes] and [feeds] do not declare: {', '.join(lacking)}"
     return None

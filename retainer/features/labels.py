@@ -11,7 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from retainer.features.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary, summarise
+from retainer.features.activity import ACTIVE, SILENT, UNKNOWN
+from retainer.features.usage import UsageSummary, summarise
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.profiles.traits import read_traits
@@ -89,7 +90,7 @@ def _activity_around(
     usage: UsageSummary, days: NDArray[np.integer]
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     """The days up to each row's day, and those after it. Outside the window they are unknown."""
-    position = WINDOW_DAYS - 1 - (usage.ends.max(axis=1) - days)
+    position = WINDOW_DAYS - 1 - (usage.as_of - days)
     span = WINDOW_DAYS + _MOST_EXTRA_DAYS
     padded = np.pad(usage.activity, ((0, 0), (span, span)), constant_values=UNKNOWN)
     first = np.clip(position + 1 - _USUAL_DAYS, -span, WINDOW_DAYS) + span

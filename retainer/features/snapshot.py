@@ -20,7 +20,7 @@ def profiles_on(changes: Changes, day: int) -> Profiles:
 def calendar_on(counts: DayCounts, day: int) -> Calendar:
     """The calendar once `day` has closed. As live, no feed closes beyond its newest day."""
     so_far = {key: count for key, count in counts.filled.items() if key[1] <= day}
-    return build_calendar(counts, newest_days(so_far))
+    return build_calendar(counts, newest_days(so_far, counts.feeds))
 
 
 def unknown_days(counts: DayCounts) -> frozenset[int]:
@@ -35,9 +35,10 @@ def unknown_days(counts: DayCounts) -> frozenset[int]:
 
 def drop_open_days(profiles: Profiles, calendar: Calendar) -> None:
     """Leaves the windows as they were when their feed last closed a day."""
-    for feed, closed in enumerate(feed.closed for feed in calendar):
-        codes, newest = profiles.fixed["codes"][:, feed], profiles.fixed["newest"][:, feed]
+    closed_days = {key: days.closed for feed, days in calendar.items() for key in feed.windows}
+    for key, (newest, words) in profiles.windows.items():
+        closed = closed_days.get(key, NO_DAY)
         for day in np.unique(newest[newest > closed]) if closed > NO_DAY else ():
             rows, days = newest == day, min(day - closed, WINDOW_DAYS)
-            codes[rows] = np.roll(codes[rows], days, axis=1)
-            codes[rows, :days], newest[rows] = ABSENT, closed
+            words[rows] = np.roll(words[rows], days, axis=1)
+            words[rows, :days], newest[rows] = ABSENT, closed

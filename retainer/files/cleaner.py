@@ -18,6 +18,7 @@ from retainer.files.fields import (
     Kind,
     fields_of,
     find_columns,
+    kind_name,
     locate,
 )
 from retainer.files.formats import read_batches
@@ -28,7 +29,8 @@ from retainer.files.report import FileReport
 from retainer.profiles.consent import CLOCK_SKEW_MS, IN_THE_FUTURE
 from retainer.schemas.attributes import DECIMAL_ZEROS, OPTED_IN
 from retainer.schemas.days import clock_ms, to_date, today
-from retainer.schemas.events import EARLIEST_DATE, FEEDS, MAX_NUMBER, MAX_TEXT_CHARS
+from retainer.schemas.events import EARLIEST_DATE, MAX_NUMBER, MAX_TEXT_CHARS
+from retainer.schemas.feeds import Feed
 from retainer.schemas.values import EXPECTED, FLAGS
 from retainer.settings.files import Layout, Limits
 from retainer.settings.root import Settings
@@ -40,11 +42,13 @@ class Cleaner:
     """Reads one file as one kind of rows."""
 
     def __init__(self, file: File, kind: Kind, layout: Layout, settings: Settings) -> None:
-        self.report = FileReport(file, kind)
+        self.report = FileReport(file, kind_name(kind))
         self._file, self._kind, self._layout = file, kind, layout
         self._fields = fields_of(kind, settings.attributes)
         self._numbers = Numbers(str(file), layout.decimal)
-        self._dates = Dates(str(file), layout, settings.time_zone, months=kind not in FEEDS)
+        self._dates = Dates(
+            str(file), layout, settings.time_zone, months=not isinstance(kind, Feed)
+        )
         self._country, self._flag = settings.country, settings.alerts.opt_out_attribute
         self._tomorrow = to_date(today(settings.time_zone) + 1)
 

@@ -10,7 +10,8 @@ import polars as pl
 from retainer.files.batch import run_starts
 from retainer.files.fields import ID
 from retainer.files.spill import Spill, stacked
-from retainer.schemas.events import MAX_NUMBER, USAGE_FIELDS, Feed, Source
+from retainer.schemas.events import MAX_NUMBER
+from retainer.schemas.feeds import Feed
 
 BUCKET_SUBSCRIBERS = 5000
 WHO = "_who"  # a subscriber's number, in order of first appearance; no attribute can be so named
@@ -25,13 +26,13 @@ class DailyTotals:
         self._spill = spill
         self._numbering = pl.Categories.random()
         self._alive = pl.Series(dtype=pl.Categorical(self._numbering))  # or Polars forgets them
-        self.rows_by_day: defaultdict[Source, Counter[int]] = defaultdict(Counter)
+        self.rows_by_day: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self.days_in_conflict: Counter[Feed] = Counter()  # given more than one total
 
     def ids(self) -> pl.Series:
         return self._numbering.to_series().alias(ID)
 
-    def add(self, source: Source, rows: pl.DataFrame, *, events: bool = False) -> None:
+    def add(self, source: str, rows: pl.DataFrame, *, events: bool = False) -> None:
         self.rows_by_day[source].update(count_days(rows["date"]))
         starts = run_starts(rows[ID]).arg_true()
         numbers = rows[ID][starts].rechunk().cast(self._alive.dtype).to_physical().to_numpy()
@@ -47,13 +48,13 @@ class DailyTotals:
             days.update(self._consolidate_bucket(feed, bucket))
         return days
 
-    def parts(self, source: Source) -> Iterator[pl.DataFrame]:
+    def parts(self, source: str) -> Iterator[pl.DataFrame]:
         """All rows, a bucket at a time."""
         for bucket in self._buckets():
             if frames := self._spill.read((source, False, bucket)):
                 yield stacked(frames)
 
-    def read(self, source: Source, start: int, stop: int) -> pl.DataFrame | None:
+    def read(self, source: str, start: int, stop: int) -> pl.DataFrame | None:
         """The rows of the subscribers numbered from `start` up to `stop`."""
         buckets = range(start // BUCKET_SUBSCRIBERS, (stop - 1) // BUCKET_SUBSCRIBERS + 1)
         parts = [part for bucket in buckets for part in self._spill.read((source, False, bucket))]
@@ -66,21 +67,24 @@ class DailyTotals:
         return range(len(self.ids()) // BUCKET_SUBSCRIBERS + 1)
 
     def _consolidate_bucket(self, feed: Feed, bucket: int) -> Counter[int]:
-        events, totals = (self._spill.read((feed, kind, bucket)) for kind in (True, False))
+        events, totals = (self._spill.read((feed.name, kind, bucket)) for kind in (True, False))
         if not events and not totals:
             return Counter()
         rows = stacked([_summed(stacked(events)), *totals] if events else totals)
         if events or not _rises(rows):
             rows = rows.sort(_KEY)
-            rows = rows if _rises(rows) else self._largest(feed, rows)
+            rows = rows if _rises(rows) else self._one_a_day(feed, rows)
             for kind in (True, False):
-                self._spill.remove((feed, kind, bucket))
-            self._spill.add((feed, False, bucket), rows)
+                self._spill.remove((feed.name, kind, bucket))
+            self._spill.add((feed.name, False, bucket), rows)
         return count_days(rows["date"])
 
-    def _largest(self, feed: Feed, rows: pl.DataFrame) -> pl.DataFrame:
-        """A day given twice keeps its largest totals, as it would in a profile."""
-        totals = [pl.col(name) for name in USAGE_FIELDS[feed]]
+    def _one_a_day(self, feed: Feed, rows: pl.DataFrame) -> pl.DataFrame:
+        """A day given twice keeps its largest totals or its lowest levels, as in a profile."""
+        totals = [pl.col(name) for name in feed.field_names]
+        if feed.is_level:
+            lowest = rows.group_by(WHO, "date", maintain_order=True).agg(t.min() for t in totals)
+            return lowest.select(rows.columns)
         # Zeros are no conflict: a row for one direction has them for the other.
         differs = (total.max() != pl.when(total > 0).then(total).min() for total in totals)
         days = rows.group_by(WHO, "date", maintain_order=True).agg(

@@ -2,15 +2,15 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from retainer.files.batch import Batch
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import USAGE_FIELDS, Source
+from retainer.schemas.feeds import Feed
 from retainer.settings.files import Layout
 
-Kind: TypeAlias = Source | Literal["catalogue"]
+Kind: TypeAlias = Feed | str  # besides feeds: "subscribers", "handsets" and "catalogue"
 
 ID = "subscriber_id"
 # Further columns of clean `subscribers` rows. No attribute's name starts with an underscore.
@@ -24,13 +24,18 @@ _HANDSET = {
     **dict.fromkeys(("tac", "brand", "model", "network"), _TEXT),
     **dict.fromkeys(("price", "screen_inches"), _AMOUNT),
 }
-_CALL_AMOUNTS = (*USAGE_FIELDS["calls"], "calls", "seconds")
+
+
+def kind_name(kind: Kind) -> str:
+    return kind.name if isinstance(kind, Feed) else kind
 
 
 def fields_of(kind: Kind, attributes: Mapping[str, Attribute]) -> dict[str, Attribute]:
+    if isinstance(kind, Feed):
+        amount = Attribute(type="number") if kind.is_level else _AMOUNT
+        amounts = dict.fromkeys((*kind.field_names, *kind.directed), amount)
+        return _KEYS | amounts | ({"direction": _TEXT} if kind.directed else {}) | _CORRECTION
     return {
-        "calls": _KEYS | dict.fromkeys(_CALL_AMOUNTS, _AMOUNT) | {"direction": _TEXT} | _CORRECTION,
-        "data": _KEYS | dict.fromkeys(USAGE_FIELDS["data"], _AMOUNT) | _CORRECTION,
         "subscribers": _KEYS | dict(attributes),
         "handsets": _KEYS | _HANDSET,
         "catalogue": _HANDSET,
@@ -42,7 +47,8 @@ def check_layout(kind: Kind, layout: Layout, fields: Mapping[str, Attribute]) ->
     for setting, known in {"columns": list(fields), "scale": numbers, "limits": numbers}.items():
         if unknown := getattr(layout, setting).keys() - known:
             raise RetainerError(
-                f"Setting files.{kind}.{setting}: '{min(unknown)}' is none of {', '.join(known)}."
+                f"Setting files.{kind_name(kind)}.{setting}: '{min(unknown)}' is none of "
+                f"{', '.join(known)}."
             )
 
 
@@ -58,7 +64,8 @@ def find_columns(
         if found.keys().isdisjoint(choices):
             raise RetainerError(
                 f"{file} has no column for {' or '.join(choices)}. {_what_it_has(batch)} Name it "
-                f"under [files.{kind}] in retainer.toml, as in columns = {{ {choices[0]} = 1 }}."
+                f"under [files.{kind_name(kind)}] in retainer.toml, "
+                f"as in columns = {{ {choices[0]} = 1 }}."
             )
     return {name: found[name] for name in fields if name in found}
 
@@ -84,7 +91,8 @@ def _needed(kind: Kind, layout: Layout, fields: Mapping[str, Attribute]) -> list
     if kind == "subscribers":
         return [[ID], [name for name in fields if name not in _KEYS]]
     amounts = [name for name, field in fields.items() if field.type == "number"]
-    return [[ID], ["date"]] if layout.rows == "events" else [[ID], ["date"], amounts]
+    counts_rows = layout.rows == "events" and isinstance(kind, Feed) and kind.counter
+    return [[ID], ["date"]] if counts_rows else [[ID], ["date"], amounts]
 
 
 def _what_it_has(batch: Batch) -> str:

@@ -16,14 +16,16 @@ from retainer.files.intake import Intake
 from retainer.files.spill import open_spill, stacked
 from retainer.files.subscriber_rows import attribute_updates, consents
 from retainer.history.simulator import MARKER
-from retainer.profiles.calendar import DayCounts, FilledCounts
-from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.calendar import DayCounts
+from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.codes import encode
 from retainer.profiles.details import Handset
-from retainer.profiles.volumes import Volumes, volume_changes
+from retainer.profiles.volumes import FilledCounts, Volumes, volume_changes
+from retainer.profiles.windows import window_totals
 from retainer.schemas.attributes import LEFT
 from retainer.schemas.days import today
-from retainer.schemas.events import FEEDS, SOURCES, USAGE_FIELDS, Feed, Source
+from retainer.schemas.events import DESCRIPTIONS
+from retainer.schemas.feeds import Feed
 from retainer.settings.root import Settings
 
 _MESSAGE_ROWS = 100_000
@@ -52,6 +54,7 @@ class History:
         self.undated_attributes = intake.undated_attributes
         self.subscriber_count = len(self._ids)
         self.filled: FilledCounts = intake.filled
+        self.feeds = [feed for feed in settings.all_feeds if self.rows_by_day(feed.name)]
         self.first_day = min((day for _, day in self.filled), default=None)
         self.last_day = max((day for _, day in self.filled), default=None)
         self._distrusted: list[int] = []
@@ -61,12 +64,13 @@ class History:
     def counts(self) -> DayCounts:
         """All that the calendar is built from. The volumes take another pass over the usage."""
         volumes: Volumes = Counter()
-        for feed, name in enumerate(FEEDS):
-            for rows in self._daily_totals.parts(name):
-                codes = encode(rows.select(USAGE_FIELDS[name]).to_numpy(order="c"))
-                days = rows["date"].to_physical().to_numpy()
-                volumes.update(volume_changes(feed, days, np.zeros_like(codes), codes))
-        return DayCounts(self.filled, volumes)
+        for feed in self.feeds:
+            for rows in self._daily_totals.parts(feed.name):
+                usage = _usage(feed, rows)
+                for key, fields in feed.windows.items():
+                    codes = encode(window_totals(usage.totals, fields))
+                    volumes.update(volume_changes(key, usage.day, np.zeros_like(codes), codes))
+        return DayCounts(self._settings.all_feeds, self.filled, volumes)
 
     def leave_out(self, erased_ids: Iterable[str]) -> None:
         """From `chunks`. All of a number goes, even if it has been reissued since."""
@@ -86,17 +90,17 @@ class History:
         undated = self.undated_attributes & {column.name for column in training_inputs(attributes)}
         return sorted(name for name in undated if not attributes[name].unchanging)
 
-    def rows_before(self, source: Source, day: int) -> int:
+    def rows_before(self, source: str, day: int) -> int:
         """Good rows of the files, before they are summed into days."""
         return sum(rows for of, rows in self.rows_by_day(source).items() if of < day)
 
-    def rows_by_day(self, source: Source) -> Counter[int]:
+    def rows_by_day(self, source: str) -> Counter[int]:
         return self._daily_totals.rows_by_day[source]
 
     def ids(self) -> pl.Series:
         return self._ids
 
-    def ids_in(self, source: Source) -> pl.Series:
+    def ids_in(self, source: str) -> pl.Series:
         numbers = [rows[WHO].unique().sort() for rows in self._daily_totals.parts(source)]
         return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
 
@@ -109,10 +113,11 @@ class History:
         unchanging are kept, dated on that day, and `left`, dated on its own value.
         """
         for start in range(0, len(self._ids), subscribers):
-            calls, data, people, handsets = (self._rows(s, start, subscribers) for s in SOURCES)
+            people, handsets = (self._rows(source, start, subscribers) for source in DESCRIPTIONS)
+            usage = {feed: self._rows(feed.name, start, subscribers) for feed in self.feeds}
             changes = Changes(
                 self._ids.slice(start, subscribers).to_list(),
-                (_usage("calls", calls), _usage("data", data)),
+                {feed: _usage(feed, rows) for feed, rows in usage.items() if rows is not None},
                 [] if people is None else self._updates(people, unchanging_from),
                 [] if handsets is None else _sightings(handsets),
                 consents=[] if people is None else consents(people, self._settings),
@@ -123,7 +128,7 @@ class History:
 
     def messages(
         self,
-        source: Source,
+        source: str,
         first_day: int | None = None,
         last_day: int | None = None,
         *,
@@ -139,12 +144,12 @@ class History:
         )
         parts = (self._trusted(rows.filter(span)) for rows in self._daily_totals.parts(source))
         hidden = (WHO,) if stamped else (WHO, *STAMPS)
-        for rows in _by_day(parts) if source in FEEDS else parts:
+        for rows in parts if source in DESCRIPTIONS else _by_day(parts):
             for some in rows.iter_slices(_MESSAGE_ROWS):
                 named = some.select(self._ids.gather(some[WHO]), pl.exclude(hidden))
                 yield named.cast({pl.Float32: pl.Float64})
 
-    def _rows(self, source: Source, start: int, count: int) -> pl.DataFrame | None:
+    def _rows(self, source: str, start: int, count: int) -> pl.DataFrame | None:
         rows = self._daily_totals.read(source, start, min(start + count, len(self._ids)))
         if rows is None:
             return None
@@ -187,11 +192,9 @@ def _by_day(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield stacked(spill.read(day))
 
 
-def _usage(feed: Feed, rows: pl.DataFrame | None) -> Usage:
-    if rows is None:
-        return NO_USAGE
-    totals, done = np.empty((len(rows), len(USAGE_FIELDS[feed])), np.float32), 0
-    for some in rows.select(USAGE_FIELDS[feed]).iter_slices(_CACHED_ROWS):
+def _usage(feed: Feed, rows: pl.DataFrame) -> Usage:
+    totals, done = np.empty((len(rows), len(feed.field_names)), np.float32), 0
+    for some in rows.select(feed.field_names).iter_slices(_CACHED_ROWS):
         for at, column in enumerate(some):
             totals[done : done + len(some), at] = column.to_numpy()
         done += len(some)

@@ -12,30 +12,27 @@ from retainer.files.discovery import File, find_files, one_file
 from retainer.files.fields import ID, STAMPS, check_layout, fields_of
 from retainer.files.report import Report, report_lines
 from retainer.files.sources import sources_of
-from retainer.profiles.calendar import FilledCounts
+from retainer.profiles.volumes import FilledCounts
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import FEEDS, SOURCES, Feed, Source
+from retainer.schemas.feeds import Feed
 from retainer.settings.files import Layout
 from retainer.settings.root import Settings
 
 _OVERLAP_SHARE = 0.1  # exports that overlap disagree on fewer days than this; a call log on more
-_HOW_TO_TELL = (
-    "Name it, or its folder, calls, data, subscribers or handsets, or `match` it under [files]."
-)
 
 
 class Intake:
     def __init__(self, daily_totals: DailyTotals, settings: Settings) -> None:
         self._daily_totals, self._settings = daily_totals, settings
-        self._assumed_totals: dict[Source, File] = {}  # `rows` was not set for these
+        self._assumed_totals: dict[str, File] = {}  # `rows` was not set for these
         self.report = Report()
         self.filled: FilledCounts = Counter()
         self.undated_attributes: set[str] = set()
 
     def read(self, paths: Sequence[Path]) -> None:
-        for source in SOURCES:
-            for layout in getattr(self._settings.files, source):
-                check_layout(source, layout, fields_of(source, self._settings.attributes))
+        for source, kind in self._settings.sources.items():
+            for layout in self._settings.files.layouts(source):
+                check_layout(kind, layout, fields_of(kind, self._settings.attributes))
         plan = self._plan(paths)
         has_handsets = any(source == "handsets" for _, source, _ in plan)
         catalogue = self._catalogue() if has_handsets else None
@@ -46,22 +43,26 @@ class Intake:
             raise RetainerError(
                 "\n".join([f"No usable rows in {where}.", *report_lines(self.report)])
             )
-        for feed in FEEDS:
+        for feed in self._settings.all_feeds:
             self._consolidate(feed)
 
-    def _plan(self, paths: Sequence[Path]) -> list[tuple[File, Source, Layout]]:
+    def _plan(self, paths: Sequence[Path]) -> list[tuple[File, str, Layout]]:
         plan, catalogue = [], self._settings.files.catalogue
+        *others, last = order = list(self._settings.sources)
+        how_to_tell = (
+            f"Name it, or its folder, {', '.join(others)} or {last}, or `match` it under [files]."
+        )
         for file in find_files(paths):
             if catalogue and file.path.resolve() == catalogue.path.resolve():
                 continue
             sources = sources_of(file, self._settings)
             plan += [(file, source, layout) for source, layout in sources]
             if not sources and file.name == file.given:
-                raise RetainerError(f"Cannot tell what {file} holds. {_HOW_TO_TELL}")
+                raise RetainerError(f"Cannot tell what {file} holds. {how_to_tell}")
             if not sources:
-                why = _HOW_TO_TELL if file.format else "Its ending is of no known format."
+                why = how_to_tell if file.format else "Its ending is of no known format."
                 self.report.notes.append(f"Skipped {file}. {why}")
-        return sorted(plan, key=lambda step: SOURCES.index(step[1]))
+        return sorted(plan, key=lambda step: order.index(step[1]))
 
     def _catalogue(self) -> pl.DataFrame | None:
         files = self._settings.files
@@ -75,25 +76,27 @@ class Intake:
         return pl.concat(entries) if entries else None
 
     def _read_file(
-        self, file: File, source: Source, layout: Layout, catalogue: pl.DataFrame | None
+        self, file: File, source: str, layout: Layout, catalogue: pl.DataFrame | None
     ) -> None:
-        cleaner = Cleaner(file, source, layout, self._settings)
+        kind = self._settings.sources[source]
+        adds_up = isinstance(kind, Feed) and not kind.is_level and layout.rows == "events"
+        cleaner = Cleaner(file, kind, layout, self._settings)
         self.report.files.append(cleaner.report)
         if layout.rows is None:
             self._assumed_totals.setdefault(source, file)
         for rows in cleaner.rows(catalogue):
-            self._daily_totals.add(source, rows, events=source in FEEDS and layout.rows == "events")
+            self._daily_totals.add(source, rows, events=adds_up)
             if rows["date"].has_nulls():
                 undated = rows.filter(pl.col("date").is_null()).drop(ID, *STAMPS)
                 self.undated_attributes |= {column.name for column in undated if column.count()}
 
     def _consolidate(self, feed: Feed) -> None:
         days = self._daily_totals.consolidate(feed)
-        self.filled.update({(FEEDS.index(feed), day): count for day, count in days.items()})
+        self.filled.update({(feed.key, day): count for day, count in days.items()})
         if conflicts := self._daily_totals.days_in_conflict[feed]:
-            self._remark_on(conflicts, days.total(), feed)
+            self._remark_on(conflicts, days.total(), feed.name)
 
-    def _remark_on(self, conflicts: int, days: int, feed: Feed) -> None:
+    def _remark_on(self, conflicts: int, days: int, feed: str) -> None:
         found = f"{conflicts:,} of {days:,} subscriber-days of {feed} have rows that differ"
         if feed in self._assumed_totals and conflicts > _OVERLAP_SHARE * days:
             raise RetainerError(

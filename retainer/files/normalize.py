@@ -7,7 +7,7 @@ import polars as pl
 
 from retainer.files.fields import ID, Kind
 from retainer.schemas.attributes import Attribute
-from retainer.schemas.events import USAGE_FIELDS, Feed
+from retainer.schemas.feeds import Feed
 from retainer.settings.files import Layout
 
 _TYPES = {"number": pl.Float64, "date": pl.Date, "flag": pl.Boolean}
@@ -33,7 +33,7 @@ def shape(
         pl.col(name) if name in values else pl.lit(None, _TYPES[field.type]).alias(name)
         for name, field in fields.items()
     )
-    if kind == "calls" or kind == "data":
+    if isinstance(kind, Feed):
         return _usage(kind, complete, values.columns, layout)
     if kind == "handsets":
         return _handsets(complete, catalogue)
@@ -50,10 +50,10 @@ def _usage(
     feed: Feed, rows: pl.DataFrame, given: list[str], layout: Layout
 ) -> tuple[pl.DataFrame, list[Problem]]:
     problems = [Problem("correction", "can only be sent through Kafka", rows["correction"])]
-    count = "calls" if feed == "calls" else "sessions"
-    if layout.rows == "events" and count not in given:
-        rows = rows.with_columns(pl.lit(1, pl.Float32).alias(count))
-    if feed == "calls" and set(given).isdisjoint(USAGE_FIELDS[feed]):
+    if layout.rows == "events" and feed.counter and feed.counter not in given:
+        rows = rows.with_columns(pl.lit(1, pl.Float32).alias(feed.counter))
+    ways = [f"{way}_{name}" for name in feed.directed for way in ("out", "in")]
+    if ways and set(given).isdisjoint(ways):
         if "direction" in given:
             out = matches(rows["direction"], layout.outgoing)
             neither = ~out & ~matches(rows["direction"], layout.incoming)
@@ -63,11 +63,11 @@ def _usage(
             rows = rows.with_columns(
                 (pl.col(name) * pl.lit(way)).alias(f"{prefix}_{name}")
                 for prefix, way in (("out", out), ("in", ~out))
-                for name in ("calls", "seconds")
+                for name in feed.directed
             )
         else:
-            rows = rows.with_columns(out_calls="calls", out_seconds="seconds")
-    return rows.select(ID, "date", *USAGE_FIELDS[feed]), problems
+            rows = rows.with_columns(pl.col(feed.directed).name.prefix("out_"))
+    return rows.select(ID, "date", *feed.field_names), problems
 
 
 def _handsets(

@@ -7,7 +7,8 @@ import polars as pl
 from retainer.files.fields import ID
 from retainer.files.history import History
 from retainer.schemas.days import WINDOW_DAYS, to_date
-from retainer.schemas.events import FEEDS, SOURCES, Source
+from retainer.schemas.events import DESCRIPTIONS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.schemas.ids import LEAST_NATIONAL_DIGITS, other_spellings, several_spellings
 from retainer.schemas.text import printable
 
@@ -15,30 +16,31 @@ _SHOWN_ROWS = 3
 
 
 def preview(history: History) -> list[str]:
-    ids = {source: history.ids_in(source) for source in SOURCES}
+    sources = dict.fromkeys([*SEQUENCES, *(feed.name for feed in history.feeds), *DESCRIPTIONS])
+    ids = {source: history.ids_in(source) for source in sources}
     lines = [f"{history.subscriber_count:,} {'simulated ' * history.simulated}subscribers"]
-    for source in SOURCES:
+    for source in sources:
         lines += ["", *_source(history, source, len(ids[source]))]
     remarks = [*_id_remarks(ids), *_spelling_remarks(history.ids()), *_undated_remarks(history)]
     return [printable(line) for line in [*lines, "", *remarks]]
 
 
-def _source(history: History, source: Source, subscribers: int) -> Iterator[str]:
+def _source(history: History, source: str, subscribers: int) -> Iterator[str]:
     if not subscribers:
         yield f"{source}: none"
         return
-    days = sorted(history.rows_by_day(source))
+    days, is_feed = sorted(history.rows_by_day(source)), source not in DESCRIPTIONS
     span = f"{to_date(days[0])} to {to_date(days[-1])}" if days else "undated"
     gaps = f", rows on {len(days):,} of those {days[-1] - days[0] + 1:,} days" if days else ""
-    yield f"{source}: {subscribers:,} subscribers, {span}{gaps * (source in FEEDS)}"
-    if source in FEEDS and (old := history.rows_before(source, days[-1] - WINDOW_DAYS + 1)):
+    yield f"{source}: {subscribers:,} subscribers, {span}{gaps * is_feed}"
+    if is_feed and (old := history.rows_before(source, days[-1] - WINDOW_DAYS + 1)):
         yield f"  {old:,} rows are older than its last {WINDOW_DAYS} days: only training uses them"
     files = [file for file in history.report.files if file.source == source]
     read = (n if n == own else f"{n} from {own}" for f in files for n, own in f.columns.items())
     yield f"  reads: {', '.join(dict.fromkeys(read))}"
     if unused := dict.fromkeys(name for file in files for name in file.unused_columns):
         yield f"  ignores: {', '.join(unused)}"
-    newest = days[-1] if source in FEEDS else None
+    newest = days[-1] if is_feed else None
     for row in next(history.messages(source, newest)).head(_SHOWN_ROWS).iter_rows(named=True):
         cells = (f"{name}={_shown(cell)}" for name, cell in row.items() if cell is not None)
         yield f"  such as: {' '.join(cells)}"
@@ -48,7 +50,7 @@ def _shown(cell: object) -> str:
     return f"{cell:.12g}" if isinstance(cell, float) else str(cell)
 
 
-def _id_remarks(ids: dict[Source, pl.Series]) -> Iterator[str]:
+def _id_remarks(ids: dict[str, pl.Series]) -> Iterator[str]:
     """Each source against the first that has rows."""
     (base, known), *others = ((source, found) for source, found in ids.items() if len(found))
     for source, found in others:

@@ -8,34 +8,33 @@ from retainer.files.discovery import File
 from retainer.files.fields import fields_of, find_columns
 from retainer.files.formats import read_batches
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import SOURCES, Source
 from retainer.settings.files import Layout
 from retainer.settings.root import Settings
 
 
-def sources_of(file: File, settings: Settings) -> list[tuple[Source, Layout]]:
+def sources_of(file: File, settings: Settings) -> list[tuple[str, Layout]]:
     """Several if mappings split the file between them; none if nothing tells."""
     matched = [
         (source, settings.files.completed(layout))
-        for source in SOURCES
-        if (layout := _first_match(file, getattr(settings.files, source)))
+        for source in settings.sources
+        if (layout := _first_match(file, settings.files.layouts(source)))
     ]
     if matched or (file.format is None and file.name != file.given):
         return matched
     return [(source, _default_layout(source, settings)) for source in _unmapped(file, settings)]
 
 
-def _unmapped(file: File, settings: Settings) -> list[Source]:
+def _unmapped(file: File, settings: Settings) -> list[str]:
     """Where names disagree, as in calls/data_0.parquet, the columns decide."""
-    named = _named(file.name.relative_to(file.given).parts or [file.name.name])
-    around = _named([file.given.name, file.path.absolute().parent.name])
+    named = _named(file.name.relative_to(file.given).parts or [file.name.name], settings)
+    around = _named([file.given.name, file.path.absolute().parent.name], settings)
     # A whole history often sits in a folder called `data`.
     hints = list(dict.fromkeys(named + [source for source in around if source != "data"]))
     if named:
         return hints if len(hints) == 1 else _by_columns(file, hints, [], settings) or hints[:1]
     # Any log with an id and a time, such as one of text messages, would pass for one of calls.
-    guessable = [s for s in SOURCES if _default_layout(s, settings).rows != "events"]
-    candidates = SOURCES if file.path == file.given else [*guessable, *hints]
+    guessable = [s for s in settings.sources if _default_layout(s, settings).rows != "events"]
+    candidates = list(settings.sources) if file.path == file.given else [*guessable, *hints]
     return _by_columns(file, candidates, around, settings) or hints[:1]
 
 
@@ -47,19 +46,25 @@ def _first_match(file: File, layouts: Iterable[Layout]) -> Layout | None:
     return None
 
 
-def _named(names: Iterable[str]) -> list[Source]:
-    first_words = (re.split("[^a-z]", name.lower())[0] for name in names)
-    return list(dict.fromkeys(s for word in first_words for s in SOURCES if s == word))
+def _named(names: Iterable[str], settings: Settings) -> list[str]:
+    """By how they start. `data_bundles.csv` is of the feed `data_bundles`, if there is one."""
+    longest_first = sorted(settings.sources, key=len, reverse=True)
+    # A digit may follow a letter, as in calls2026.csv.
+    starts = "|".join(
+        f"{source}(?![a-z{'0-9' * source[-1].isdigit()}])" for source in longest_first
+    )
+    found = (re.match(starts, re.sub(r"[\s-]", "_", name.lower())) for name in names)
+    return list(dict.fromkeys(match[0] for match in found if match))
 
 
-def _default_layout(source: Source, settings: Settings) -> Layout:
-    unmatched = (layout for layout in getattr(settings.files, source) if not layout.match)
+def _default_layout(source: str, settings: Settings) -> Layout:
+    unmatched = (layout for layout in settings.files.layouts(source) if not layout.match)
     return settings.files.completed(next(unmatched, Layout()))
 
 
 def _by_columns(
-    file: File, candidates: Iterable[Source], preferred: list[Source], settings: Settings
-) -> list[Source]:
+    file: File, candidates: Iterable[str], preferred: list[str], settings: Settings
+) -> list[str]:
     """The source that uses the most of the file's columns, if there is just one."""
     fits = {source: _columns_used(file, source, settings) for source in candidates}
     best = [source for source, used in fits.items() if 0 < used == max(fits.values())]
@@ -67,11 +72,12 @@ def _by_columns(
     return best if len(best) == 1 else []
 
 
-def _columns_used(file: File, source: Source, settings: Settings) -> int:
-    layout, fields = _default_layout(source, settings), fields_of(source, settings.attributes)
+def _columns_used(file: File, source: str, settings: Settings) -> int:
+    kind = settings.sources[source]
+    layout, fields = _default_layout(source, settings), fields_of(kind, settings.attributes)
     for batch in read_batches(file, layout):
         try:
-            return len(find_columns(source, layout, fields, batch, str(file)))
+            return len(find_columns(kind, layout, fields, batch, str(file)))
         except RetainerError:
             break
     return 0

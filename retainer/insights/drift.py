@@ -12,7 +12,7 @@ from retainer.features.builder import Features
 from retainer.features.drift import bin_counts, stability_index
 from retainer.profiles.batch import Profiles
 from retainer.schemas.attributes import JOINED, LEFT
-from retainer.schemas.contract import MODELS, Reference, ServedVersion
+from retainer.schemas.contract import Reference, ServedVersion
 
 Level: TypeAlias = Literal["stable", "shifting", "moved", "not_arriving"]
 
@@ -38,11 +38,11 @@ class Drift(msgspec.Struct):
 
 def measure_drift(served: ServedVersion, profiles: Profiles, features: Features) -> list[Drift]:
     """Among active lines, as in training. The score first, then the inputs that moved most."""
-    column = MODELS.index(served.description.model)
-    by_this_version = features.active & (profiles.fixed["version"][:, column] == served.version)
+    scores = profiles.scores_of(served.description.model)
+    by_this_version = features.active & (scores["version"] == served.version)
     inputs: dict[str, NDArray[Any]] = {**features.numbers, **features.categories}
     values = {name: values[features.active] for name, values in inputs.items()}
-    values["probability"] = profiles.fixed["probability"][by_this_version, column]
+    values["probability"] = scores["probability"][by_this_version]
     found = [
         _drift(name, reference, values[name])
         for name, reference in served.description.references.items()

@@ -91,13 +91,14 @@ def score_table(
         pl.Series("holdout", flags["holdout"]),
         column("just_replaced", flags["just_replaced"], scored),
     ]
-    for index, model in enumerate(MODELS):
-        known = scored & (fixed["version"][:, index] > 0)
+    for model in MODELS:
+        scores = profiles.scores_of(model)
+        known = scored & (scores["version"] > 0)
         columns += [
-            column(f"{model}_{name}", fixed[name][:, index].astype(float).round(digits), known)
+            column(f"{model}_{name}", scores[name].astype(float).round(digits), known)
             for name, digits in (("probability", 7), ("percentile", 4))
         ]
-        columns.append(column(f"{model}_version", fixed["version"][:, index], known))
+        columns.append(column(f"{model}_version", scores["version"], known))
     table = pl.DataFrame(columns)
     if limits.value_attribute:
         values = pl.Series(

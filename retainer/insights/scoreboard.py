@@ -7,16 +7,18 @@ compacted, so a snapshot with the offsets that it covers is all that a restart n
 import datetime
 import os
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import to_date, to_day
-from retainer.schemas.outputs import ModelScore, Score
+from retainer.schemas.outputs import Score
 from retainer.store.state import Partition
 
 # By percentile, so that a band means the same after retraining. Each holds its lower bound.
@@ -28,7 +30,9 @@ ROW = np.dtype(
     [("scored_at_ms", "<i8"), ("as_of", "<i4"), ("active", "?")]
     + [(f"{score}.{field}", kind) for score in _SCORES for field, kind in _MODEL_SCORE]
 )
-_UNSCORED = ModelScore(np.nan, np.nan, 0)
+_UNSCORED = np.nan, np.nan, 0
+_NO_SHADOWS = (None,) * len(MODELS)
+_live_scores = attrgetter(*MODELS)
 
 
 class Ranked(msgspec.Struct):
@@ -177,11 +181,8 @@ def band_of(percentile: float) -> str:
 
 
 def _as_row(score: Score) -> tuple[Any, ...]:
-    shadow = score.shadow or {}
-    a, b = score.churn or _UNSCORED, score.upgrade or _UNSCORED
-    c, d = shadow.get("churn", _UNSCORED), shadow.get("upgrade", _UNSCORED)
-    return (
-        score.scored_at_ms, to_day(score.as_of), score.active,
-        a.probability, a.percentile, a.version, b.probability, b.percentile, b.version,
-        c.probability, c.percentile, c.version, d.probability, d.percentile, d.version,
-    )  # fmt: skip
+    row = score.scored_at_ms, to_day(score.as_of), score.active
+    shadows = map(score.shadow.get, MODELS) if score.shadow else _NO_SHADOWS
+    for one in (*_live_scores(score), *shadows):
+        row += astuple(one) if one else _UNSCORED  # type: ignore[assignment]
+    return row

@@ -32,7 +32,7 @@ def compare_shadow(scores: Iterable[Score], model: ModelName) -> ShadowCompariso
         (score, live, score.shadow[model])
         for score in scores
         if score.active and score.shadow and model in score.shadow
-        if (live := getattr(score, model))
+        if (live := score.of(model))
     ]
     if not paired:
         return None

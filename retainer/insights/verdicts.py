@@ -11,7 +11,7 @@ from retainer.alerts.policy import customer
 from retainer.features.labels import POSITIVE, RETAINED, UNDECIDED, labels_after, last_labelled_day
 from retainer.insights.database import Database
 from retainer.profiles.batch import Profiles
-from retainer.profiles.calendar import Calendar, unknown_in
+from retainer.profiles.calendar import Calendar, last_closed, silence_feeds, unknown_in
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import HORIZON_DAYS, NO_DAY, WINDOW_DAYS
 from retainer.schemas.predictions import PREDICTIONS
@@ -46,7 +46,7 @@ async def judge_due(
 
 def _complete_through(calendar: Calendar, today: int) -> int:
     """Waits for a late feed, but not for ever for one that has been given up."""
-    closed = [feed.closed for feed in calendar if feed.closed > NO_DAY]
+    closed = [days.closed for days in silence_feeds(calendar).values()]
     return max(min(closed), max(closed) - HORIZON_DAYS) if closed else today - 1
 
 
@@ -69,7 +69,7 @@ def _outcomes(
     settings: Settings,
 ) -> NDArray[np.int8]:
     labels = labels_after(model, profiles, calendar, days, settings.training.churn)
-    closed = max(feed.closed for feed in calendar)
+    closed = last_closed(calendar)
     by_usage = PREDICTIONS[model].evidence == "usage"
     if by_usage and closed == NO_DAY:
         labels[labels == UNDECIDED] = RETAINED  # without usage, only a `left` date tells of a loss

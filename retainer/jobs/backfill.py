@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from retainer.files.history import History
-from retainer.kafka.cluster import Cluster, input_topics
-from retainer.profiles.calendar import last_closed, newest_days
+from retainer.kafka.cluster import Cluster
+from retainer.profiles.calendar import newest_days
 from retainer.profiles.changes import Erased
 from retainer.schemas.days import NO_DAY, today
 from retainer.schemas.errors import RetainerError
@@ -41,7 +41,9 @@ async def backfill(
     """Loads the days through `last_day`, or all. If it is interrupted, run it again."""
     day = today(settings.time_zone)
     last_day = day + 1 if last_day is None else last_day
-    complete = [min(newest, last_day, day - 1) for newest in newest_days(history.filled)]
+    feeds = settings.all_feeds
+    newest = newest_days(history.filled, feeds)
+    complete = {feed: min(newest[feed], last_day, day - 1) for feed in feeds}
     history.distrust_undated(erased)
     async with Connection(settings.redis) as redis:
         await refuse_eviction(redis)
@@ -51,7 +53,7 @@ async def backfill(
                 await cluster.ensure_topics()
                 await restore_opt_outs(redis, cluster, settings)
         before = await read_state(redis)
-        await mark_backfilling(redis, max(*complete, last_closed(before.calendar)), day)
+        await mark_backfilling(redis, max(*complete.values(), before.last_closed), day)
         chunks, reading = history.chunks(_SUBSCRIBERS_PER_WRITE), asyncio.Lock()
 
         async def lane() -> None:
@@ -67,7 +69,7 @@ async def backfill(
                     if name in erased
                 ]
                 changes = await as_first_sent(redis, changes, settings.time_zone)
-                await merge_quietly(redis, changes, before.calendar)
+                await merge_quietly(redis, changes, before.calendar(feeds))
                 on_progress(len(changes.ids))
 
         await asyncio.gather(*(lane() for _ in range(_LANES)))
@@ -75,7 +77,7 @@ async def backfill(
             raise RetainerError("Redis restarted meanwhile. Run the backfill again.")
 
         # Only now: until the marker is there, no worker starts on a Redis that was emptied.
-        await update_calendar(redis, complete)
+        await update_calendar(redis, feeds, complete)
         await mark_backfilled(redis, history.first_day or day)
 
 
@@ -92,7 +94,7 @@ async def skip_lost(settings: Settings) -> int:
     """Moves on to what Kafka still holds. Returns in how many partitions it had to."""
     async with Connection(settings.redis) as redis, Cluster(settings) as cluster:
         state = await read_state(redis)
-        extents = await cluster.extents(await cluster.partitions(input_topics(settings.kafka)))
+        extents = await cluster.extents(await cluster.input_partitions())
         lost = lost_offsets(state, extents)
         await move_offsets(redis, state, {p: extents[p].first for p in lost})
     return len(lost)

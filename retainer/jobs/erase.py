@@ -5,7 +5,7 @@ import msgspec
 from retainer.kafka.cluster import Cluster
 from retainer.kafka.producer import Producer
 from retainer.schemas.days import to_date, today
-from retainer.schemas.events import SOURCES, Erasure
+from retainer.schemas.events import Erasure
 from retainer.settings.root import Settings
 from retainer.store.connection import Connection
 from retainer.store.profiles import read_profiles
@@ -34,9 +34,8 @@ async def erase(
 
 
 async def _events_are_waiting(redis: Connection, cluster: Cluster, settings: Settings) -> bool:
-    topics = map(settings.kafka.topic, SOURCES)
-    extents, state = (
-        await cluster.extents(await cluster.partitions(topics)),
-        await read_state(redis),
-    )
+    partitions = [
+        p for p in await cluster.input_partitions() if p[0] != settings.kafka.topic("erasures")
+    ]
+    extents, state = await cluster.extents(partitions), await read_state(redis)
     return any((state.offset(p) or e.first) < e.high_watermark for p, e in extents.items())

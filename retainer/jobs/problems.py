@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from retainer.kafka.cluster import INPUTS, Extent
+from retainer.kafka.cluster import Extent
 from retainer.profiles.calendar import FeedCalendar
 from retainer.schemas.days import to_date
-from retainer.schemas.events import USAGE_FIELDS, Feed
+from retainer.schemas.feeds import Feed
 from retainer.store.state import Partition
 from retainer.store.workers import WorkerReport
 
@@ -16,16 +16,16 @@ _REFUSED_SHARE, _REFUSED_COUNT = 0.01, 10
 _NAMED = 3
 
 
-def unhealthy_days(name: Feed, feed: FeedCalendar) -> Iterator[str]:
-    recent = feed.recently_unhealthy()
-    if short := [day for day in recent if day in feed.unhealthy]:
+def unhealthy_days(feed: Feed, days: FeedCalendar) -> Iterator[str]:
+    name, recent = feed.name, days.recently_unhealthy()
+    if short := [day for day in recent if day in days.unhealthy]:
         yield (
             f"The {name} feed has too few records for {_dates(short)}. Until they arrive, no "
             "record there counts as unknown, not as silence. If those subscribers have gone for "
             f"good, run `retainer accept-level {name}`."
         )
-    if broken := [(day, field) for day, field in feed.broken if day in recent]:
-        fields = ", ".join(USAGE_FIELDS[name][n] for n in sorted({field for _, field in broken}))
+    if broken := [(day, field) for day, field in days.broken if day in recent]:
+        fields = ", ".join(feed.field_names[n] for n in sorted({field for _, field in broken}))
         yield (
             f"The {name} feed has missing values, zeros or another unit in {fields} for "
             f"{_dates({day for day, _ in broken})}. These count as unknown until the right totals "
@@ -41,7 +41,7 @@ def held_rules(held: Mapping[str, int]) -> Iterator[str]:
         )
 
 
-def lower_totals(feed: Feed, recent: Counter[str]) -> Iterator[str]:
+def lower_totals(feed: str, recent: Counter[str]) -> Iterator[str]:
     lower = recent[f"{feed}.lower"]
     total = sum(count for key, count in recent.items() if key.startswith(f"{feed}."))
     if lower >= max(_LOWER_COUNT, _LOWER_SHARE * total):
@@ -52,7 +52,7 @@ def lower_totals(feed: Feed, recent: Counter[str]) -> Iterator[str]:
         )
 
 
-def refused_messages(recent: Counter[str]) -> Iterator[str]:
+def refused_messages(recent: Counter[str], inputs: Iterable[str]) -> Iterator[str]:
     """Topic by topic, as a million good calls would hide a thousand bad subscribers."""
     unknown = recent["dead_letters.no_known_field"]
     if share := _large_share(unknown, recent["messages.subscribers"]):
@@ -60,7 +60,7 @@ def refused_messages(recent: Counter[str]) -> Iterator[str]:
             f"{share} recent subscribers messages have no known field. Declare theirs under "
             "[attributes], or name them under [kafka.fields]; then run `retainer replay`."
         )
-    for source in INPUTS:
+    for source in inputs:
         refused = recent[f"refused.{source}"] - unknown * (source == "subscribers")
         if share := _large_share(refused, recent[f"messages.{source}"]):
             yield (
@@ -95,7 +95,7 @@ def waiting_events(
         yield f"{lag:,} events are waiting, some of them for {_duration(waited_s)}. {cause}"
 
 
-def unclosed_day(feed: Feed, day: object, waited_s: float, lag: int | None) -> str:
+def unclosed_day(feed: str, day: object, waited_s: float, lag: int | None) -> str:
     cause = "Events are still waiting" if lag else "Records of its week are still arriving"
     return (
         f"The {feed} feed's day {day} has not closed for {_duration(waited_s)}, so no silence on "

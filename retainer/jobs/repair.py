@@ -3,12 +3,12 @@
 import numpy as np
 
 from retainer.files.history import History
-from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.cluster import Cluster
 from retainer.kafka.decoder import Decoder
-from retainer.profiles.calendar import Calendar
+from retainer.profiles.calendar import FeedCalendar
 from retainer.profiles.changes import Changes, Usage
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS, clock_ms
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import Feed
 from retainer.settings.root import Settings
 from retainer.store.commit import Update, merge_quietly
 from retainer.store.connection import Connection
@@ -32,7 +32,8 @@ async def repair(
     redis: Connection, cluster: Cluster, settings: Settings, ids: list[str], history: History | None
 ) -> list[str]:
     """Returns those whom the history does not hold. If it is interrupted, run it again."""
-    calendar, wanted, on_file = (await read_state(redis)).calendar, set(ids), set()
+    calendar = (await read_state(redis)).calendar(settings.all_feeds)
+    wanted, on_file = set(ids), set()
 
     async def uncounted(update: Update) -> None:
         update.merged.outcomes.clear()  # the calendar counted these days when they first came
@@ -48,7 +49,7 @@ async def repair(
         for chunk in history.chunks():
             on_file.update(await merge(chunk))
     decoder = Decoder(settings)
-    async for records in cluster.read_all(input_topics(settings.kafka)):
+    async for records in cluster.read_all(await cluster.input_topics()):
         by_partition: dict[tuple[str, int], list[object]] = {}
         for record in records:
             by_partition.setdefault((record.topic, record.partition), []).append(record)
@@ -61,16 +62,18 @@ async def repair(
 
     for name in ids:
         known = history if name in on_file else None
-        calls, data = (_unknown_days(feed, calendar, known) for feed in range(len(FEEDS)))
-        await merge_quietly(redis, Changes([name], (calls, data)), calendar, release)
+        unknown = {feed: _unknown_days(feed, days, known) for feed, days in calendar.items()}
+        await merge_quietly(redis, Changes([name], unknown), calendar, release)
     await sweep_again(redis)
     return sorted(wanted - on_file)
 
 
-def _unknown_days(feed: int, calendar: Calendar, history: History | None) -> Usage:
+def _unknown_days(feed: Feed, calendar: FeedCalendar, history: History | None) -> Usage:
     """Empty records for the closed days that no file covers, which would else read as silence."""
-    closed = calendar[feed].closed
-    covered = history.rows_by_day(FEEDS[feed]) if history else {}
+    closed = calendar.closed
+    covered = history.rows_by_day(feed.name) if history else {}
     window = range(closed - WINDOW_DAYS + 1, closed + 1) if closed > NO_DAY else ()
     days = np.array([day for day in window if day not in covered], np.int32)
-    return Usage.of(np.zeros_like(days), days, np.full((len(days), 4), np.nan, np.float32))
+    return Usage.of(
+        np.zeros_like(days), days, np.full((len(days), len(feed.fields)), np.nan, np.float32)
+    )

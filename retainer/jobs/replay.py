@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.cluster import Cluster
 from retainer.kafka.decoder import Decoder
 from retainer.kafka.producer import Producer
+from retainer.kafka.topics import input_topics
 from retainer.profiles.consent import IN_THE_FUTURE
 from retainer.schemas.days import clock_ms
 from retainer.schemas.outputs import DeadLetter
@@ -49,7 +50,7 @@ async def replay_dead_letters(cluster: Cluster, producer: Producer, settings: Se
 
 
 def _why_still_bad(letter: DeadLetter, decoder: Decoder, settings: Settings) -> str | None:
-    if letter.truncated or letter.topic not in input_topics(settings.kafka):
+    if letter.truncated or letter.topic not in input_topics(settings):
         return letter.reason
     if IN_THE_FUTURE in letter.reason:  # once its time has passed, it could lift a later opt-out
         return letter.reason

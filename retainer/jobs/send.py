@@ -11,15 +11,15 @@ from retainer.files.history import History
 from retainer.files.subscriber_rows import USAGE_ENDS, as_messages
 from retainer.kafka.producer import Message, Producer
 from retainer.profiles.calendar import newest_days
-from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.events import FEEDS, FROM_FILE, Feed, Source
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.events import DESCRIPTIONS, FROM_FILE
 from retainer.settings.root import Settings
 
 
-def window_starts(history: History) -> dict[Feed, int]:
+def window_starts(history: History) -> dict[str, int]:
     """Usage before these days has left every window by the time the files end."""
-    newest = newest_days(history.filled)
-    return {feed: day - WINDOW_DAYS + 1 for feed, day in zip(FEEDS, newest, strict=True)}
+    newest = newest_days(history.filled, history.feeds)
+    return {feed.name: day - WINDOW_DAYS + 1 for feed, day in newest.items() if day > NO_DAY}
 
 
 async def send(
@@ -27,9 +27,9 @@ async def send(
     producer: Producer,
     settings: Settings,
     on_progress: Callable[[int], None] = lambda _: None,
-) -> Counter[Source]:
+) -> Counter[str]:
     """Returns how many messages went to each topic."""
-    sent: Counter[Source] = Counter()
+    sent: Counter[str] = Counter()
     for source, frame in in_order(history):
         await producer.deliver(settings.kafka.topic(source), to_messages(frame, source, settings))
         sent[source] += len(frame)
@@ -37,13 +37,13 @@ async def send(
     return sent
 
 
-def to_messages(frame: pl.DataFrame, source: Source, settings: Settings) -> list[Message]:
+def to_messages(frame: pl.DataFrame, source: str, settings: Settings) -> list[Message]:
     keys = frame["subscriber_id"].cast(pl.Binary).to_list()
     renamed = settings.kafka.fields.get(source, {})
     if source == "subscribers":
         rows = ({renamed.get(n, n): cell for n, cell in row.items()} for row in as_messages(frame))
         return list(zip(keys, map(msgspec.json.encode, rows), strict=True))
-    if source in FEEDS:
+    if source not in DESCRIPTIONS:
         frame = frame.with_columns(pl.lit(True).alias(FROM_FILE))
     lines = frame.rename(renamed, strict=False).write_ndjson().encode().splitlines()
     return list(zip(keys, lines, strict=True))
@@ -51,10 +51,10 @@ def to_messages(frame: pl.DataFrame, source: Source, settings: Settings) -> list
 
 def in_order(
     history: History, first_day: int | None = None, last_day: int | None = None
-) -> Iterator[tuple[Source, pl.DataFrame]]:
-    """Who they are first, then both feeds side by side, oldest day first, as life sends them."""
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Who they are first, then the feeds side by side, oldest day first, as life sends them."""
 
-    def frames(source: Source, start: int | None) -> Iterator[tuple[Source, pl.DataFrame]]:
+    def frames(source: str, start: int | None) -> Iterator[tuple[str, pl.DataFrame]]:
         found = history.messages(source, start, last_day, stamped=True)
         return ((source, rows) for rows in found if len(rows))
 

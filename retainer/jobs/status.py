@@ -9,12 +9,13 @@ from typing import TypeVar
 from msgspec import Struct
 
 from retainer.jobs import problems
-from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.cluster import Cluster
+from retainer.kafka.topics import input_topics
 from retainer.profiles.calendar import newest_days
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import NO_DAY, to_date
 from retainer.schemas.errors import NeedsBackfillError, RetainerError
-from retainer.schemas.events import FEEDS, Feed
+from retainer.schemas.feeds import SEQUENCES
 from retainer.schemas.ids import several_spellings
 from retainer.scoring.versions import Versions, resolve_versions
 from retainer.serving.client import ServingClient
@@ -60,7 +61,7 @@ class Status(Struct):
     models: dict[ModelName, int] = {}
     shadow_models: dict[ModelName, int] = {}
     simulated: bool = False  # a live model was trained on simulated subscribers
-    feeds: dict[Feed, FeedStatus] = {}
+    feeds: dict[str, FeedStatus] = {}
     workers: list[WorkerReport] = []
     counts: dict[str, int] = {}
 
@@ -80,7 +81,9 @@ async def read_status(settings: Settings) -> Status:
     _add_unclosed_days(status, settings)
     if state and versions and versions.live:
         status.sweeping = bool(
-            unswept_buckets(state, versions.score_fingerprint(state.scoring_inputs))
+            unswept_buckets(
+                state, versions.score_fingerprint(state.scoring_inputs(settings.all_feeds))
+            )
         )
     status.healthy = not status.problems
     return status
@@ -100,7 +103,7 @@ async def _noting(status: Status, server: str, step: Awaitable[_T]) -> _T | None
 
 async def _add_models(status: Status, settings: Settings) -> Versions:
     async with ServingClient(settings.serving) as client:
-        versions = await resolve_versions(client, settings.attributes)
+        versions = await resolve_versions(client, settings)
     status.models = {model: served.version for model, served in versions.live.items()}
     status.shadow_models = {model: served.version for model, served in versions.shadow.items()}
     status.simulated = any(served.description.simulated for served in versions.live.values())
@@ -113,7 +116,7 @@ async def _add_models(status: Status, settings: Settings) -> Versions:
 async def _add_redis(status: Status, settings: Settings) -> State:
     async with Connection(settings.redis) as redis:
         state = await read_state(redis)
-        newest = newest_days(await read_filled(redis))
+        newest = newest_days(await read_filled(redis), settings.all_feeds)
         recent = await recent_counts(redis)
         status.counts = dict(sorted((await total_counts(redis)).items()))
         status.workers = await read_reports(redis)
@@ -126,18 +129,22 @@ async def _add_redis(status: Status, settings: Settings) -> State:
             status.problems.append(str(error))
 
     due = due_day(settings, time.time())
-    for name, feed, newest_day in zip(FEEDS, state.calendar, newest, strict=True):
-        unhealthy = [to_date(day) for day in feed.unhealthy_or_broken()]
+    for feed, days in state.calendar(settings.all_feeds).items():
+        name, newest_day = feed.name, newest[feed]
+        if newest_day == NO_DAY and name not in (*SEQUENCES, *settings.feeds):
+            continue
+        unhealthy = [to_date(day) for day in days.unhealthy_or_broken()]
         status.feeds[name] = FeedStatus(
-            _date(feed.closed), _date(newest_day), feed.days_late(due), unhealthy
+            _date(days.closed), _date(newest_day), days.days_late(due), unhealthy
         )
-        if newest_day < due and feed.days_late(due):
+        if newest_day < due and days.days_late(due):
             status.problems.append(f"The {name} feed is late: it ends on {_date(newest_day)}.")
-        status.problems += problems.unhealthy_days(name, feed)
+        status.problems += problems.unhealthy_days(feed, days)
         status.problems += problems.lower_totals(name, recent)
     status.problems += problems.held_rules(state.held_rules)
     status.damaged = len(damaged)
-    status.problems += [*problems.refused_messages(recent), *problems.damaged_profiles(damaged)]
+    status.problems += problems.refused_messages(recent, input_topics(settings).values())
+    status.problems += problems.damaged_profiles(damaged)
     if spellings:
         status.problems.append(f"The ids {several_spellings(*spellings)}")
     if status.unscored:
@@ -152,7 +159,7 @@ async def _add_redis(status: Status, settings: Settings) -> State:
 
 async def _add_kafka(status: Status, settings: Settings, state: State | None) -> None:
     async with Cluster(settings) as cluster:
-        extents = await cluster.extents(await cluster.partitions(input_topics(settings.kafka)))
+        extents = await cluster.extents(await cluster.input_partitions())
         status.problems += await cluster.topic_problems()
         if state is None:
             return

@@ -8,7 +8,6 @@ from retainer.kafka.cluster import Cluster
 from retainer.schemas.days import to_date
 from retainer.schemas.ids import stored_id
 from retainer.settings.root import Settings
-from retainer.settings.servers import Topic
 from retainer.stream.erasures import read_erasures
 
 
@@ -17,7 +16,7 @@ class _Dated(msgspec.Struct):
 
 
 async def tail(
-    cluster: Cluster, settings: Settings, name: Topic, *, from_start: bool, until_end: bool
+    cluster: Cluster, settings: Settings, name: str, *, from_start: bool, until_end: bool
 ) -> AsyncIterator[list[bytes]]:
     """Messages as they stand, less tombstones and what Kafka still holds of erased subscribers."""
     topics = settings.alert_topics if name == "alerts" else [settings.kafka.topic(name)]

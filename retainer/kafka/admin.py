@@ -1,7 +1,7 @@
 """Topics and offsets, through kafka-python's admin client. It never auto-creates a topic."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, TopicPartition, errors
@@ -58,11 +58,19 @@ class Admin:
         described = await self._ask(describe)
         return {name: found[key]["value"] for name, found in described.items() if key in found}
 
-    async def partitions(self, topics: Iterable[str]) -> list[Partition]:
+    async def partitions(
+        self, topics: Iterable[str], optional: Collection[str] = ()
+    ) -> list[Partition]:
+        """Of the `optional` among them, those that are missing or forbidden are left out."""
         names, unknown = list(topics), errors.UnknownTopicOrPartitionError.errno
+        absent = (unknown, errors.TopicAuthorizationFailedError.errno)
 
         def describe(admin: Any) -> Any:
-            described = admin.describe_topics(names)
+            described = [
+                topic
+                for topic in admin.describe_topics(names)
+                if topic["name"] not in optional or topic["error_code"] not in absent
+            ]
             for topic in described:
                 if topic["error_code"] not in (0, unknown):
                     raise errors.for_code(topic["error_code"])(topic["name"])

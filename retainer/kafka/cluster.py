@@ -15,26 +15,24 @@ from retainer.kafka.clients import (
     kafka_errors,
     stop_consumer,
 )
-from retainer.kafka.topics import COMPACTED, compaction_problems, topic_configs
+from retainer.kafka.topics import (
+    COMPACTED,
+    compaction_problems,
+    input_topics,
+    optional_topics,
+    topic_configs,
+)
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import SOURCES
 from retainer.settings.root import Settings
-from retainer.settings.servers import KafkaSettings, Topic
 from retainer.store.state import Partition
 
-__all__ = ["Cluster", "Extent", "client_options", "input_topics", "kafka_errors", "stop_consumer"]
-
-INPUTS: tuple[Topic, ...] = (*SOURCES, "erasures")
+__all__ = ["Cluster", "Extent", "client_options", "kafka_errors", "stop_consumer"]
 
 
 class Extent(NamedTuple):
     first: int
     end: int  # the last stable offset: an open transaction holds it back
     high_watermark: int  # the end, counting the records behind an open transaction
-
-
-def input_topics(settings: KafkaSettings) -> list[str]:
-    return [settings.topic(name) for name in INPUTS]
 
 
 class Cluster:
@@ -61,9 +59,10 @@ class Cluster:
         refused = dict.fromkeys(missing, "kafka.create_topics is false")
         if missing and self._kafka.create_topics:
             refused = await self._admin.create_topics(missing)
-        if refused:
-            raise self._refusal(refused)
-        await self._asking(self._wait_until_known(list(wanted)))
+        optional = optional_topics(self._settings)
+        if needed := {topic: why for topic, why in refused.items() if topic not in optional}:
+            raise self._refusal(needed)
+        await self._asking(self._wait_until_known([t for t in wanted if t not in refused]))
         if problems := await self.topic_problems():
             raise RetainerError("\n".join(problems))
 
@@ -81,6 +80,14 @@ class Cluster:
     async def partitions(self, topics: Iterable[str]) -> list[Partition]:
         return await self._admin.partitions(topics)
 
+    async def input_partitions(self) -> list[Partition]:
+        settings = self._settings
+        return await self._admin.partitions(input_topics(settings), optional_topics(settings))
+
+    async def input_topics(self) -> list[str]:
+        """Those that this cluster has."""
+        return sorted({topic for topic, _ in await self.input_partitions()})
+
     async def extents(self, partitions: Iterable[Partition]) -> dict[Partition, Extent]:
         wanted = list(partitions)
         # Offsets only grow, so asking in this order keeps first <= end <= high_watermark.
@@ -92,7 +99,7 @@ class Cluster:
     async def group_has_committed(self) -> bool:
         """On this deployment's input topics: another deployment may share the group."""
         committed = await self._admin.committed_topics(self._kafka.group)
-        return not committed.isdisjoint(input_topics(self._kafka))
+        return not committed.isdisjoint(input_topics(self._settings))
 
     async def offsets_since(self, topics: list[str], since_ms: int) -> dict[Partition, int]:
         ends = await self._admin.offsets(await self.partitions(topics), LATEST)

@@ -25,15 +25,12 @@ from retainer.profiles.changes import (
 )
 from retainer.profiles.details import Handset
 from retainer.schemas.days import day_at, to_date, to_day
-from retainer.schemas.events import FEEDS, USAGE_FIELDS, Feed
+from retainer.schemas.feeds import Feed
 from retainer.schemas.ids import BadIdError, canonical_ids
 from retainer.schemas.outputs import DeadLetter
 from retainer.settings.root import Settings
-from retainer.settings.servers import Topic
 
 _NOT_A_NUMBER = re.compile(rb'"([^"]{1,64})"\s*:\s*(NaN|-?Infinity)')
-_TOTALS: dict[str, Any] = {feed: attrgetter(*names) for feed, names in USAGE_FIELDS.items()}
-_NO_TOTALS = (None,) * 4
 _MAX_KEPT_BYTES = 700_000  # as base64, this fits a topic of default size
 
 
@@ -64,6 +61,7 @@ class Decoder:
         self._sources = {settings.kafka.topic(source): source for source in types}
         del types["subscribers"]
         self._decoders = {source: msgspec.json.Decoder(kind) for source, kind in types.items()}
+        self._feeds = {feed.name: feed for feed in settings.all_feeds}
         self._subscribers = SubscriberReader(settings)
         self._zone, self._country = settings.time_zone, settings.country
 
@@ -82,8 +80,9 @@ class Decoder:
                 self._add_valid(decoded, valid[source], records, timestamps_ms, tomorrow)
 
         changes, handsets, erasures = decoded.changes, valid["handsets"], valid["erasures"]
-        calls, data = (_usage(feed, valid[feed], rows) for feed in FEEDS)
-        changes.usage = calls, data
+        for name, feed in self._feeds.items():
+            if valid[name].events:
+                changes.usage[feed] = _usage(feed, valid[name], rows)
         for event, name in zip(handsets.events, handsets.ids, strict=True):
             changes.sightings.append(Sighting(rows[name], _handset(event)))
         for event, name in zip(erasures.events, erasures.ids, strict=True):
@@ -141,7 +140,7 @@ class Decoder:
         )
 
     def _parsed(
-        self, values: list[Any], source: Topic, tomorrow: datetime.date
+        self, values: list[Any], source: str, tomorrow: datetime.date
     ) -> tuple[list[Any], list[str]]:
         """The events and their ids. A rejection's reason is exact where there is only one."""
         if None in values:
@@ -163,9 +162,12 @@ class Decoder:
             raise RejectedError("malformed", f"Not JSON in UTF-8: {error}") from None
         for date in {event.date for event in events}:
             check_date(date, tomorrow)
-        if source in _TOTALS and _NO_TOTALS in map(_TOTALS[source], events):
-            names = ", ".join(events[0].__struct_encode_fields__[2:6])
-            raise RejectedError("invalid", f"It has none of {names}")
+        if feed := self._feeds.get(source):
+            count = len(feed.fields)
+            no_totals: Any = (None,) * count if count > 1 else None  # as attrgetter gives them
+            if no_totals in map(attrgetter(*feed.field_names), events):
+                names = ", ".join(events[0].__struct_encode_fields__[2 : 2 + count])
+                raise RejectedError("invalid", f"It has none of {names}")
         return events, ids
 
 
@@ -179,7 +181,7 @@ class _Rows(dict[str, int]):
 def _usage(feed: Feed, valid: _Valid, rows: _Rows) -> Usage:
     events, dates = valid.events, [event.date for event in valid.events]
     days = {date: to_day(date) for date in set(dates)}
-    totals = [list(map(attrgetter(name), events)) for name in USAGE_FIELDS[feed]]
+    totals = [list(map(attrgetter(name), events)) for name in feed.field_names]
     correction = np.array([event.correction for event in events], bool)
     from_file = np.array([event.from_file for event in events], bool)
     return Usage(

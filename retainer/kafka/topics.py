@@ -1,24 +1,36 @@
 """The topics that a deployment needs, and how they must be configured."""
 
 from collections.abc import Mapping
-from typing import get_args
 
+from retainer.schemas.feeds import SEQUENCES
 from retainer.settings.root import Settings
-from retainer.settings.servers import KafkaSettings, Topic
+from retainer.settings.servers import KafkaSettings
 
 _DAY_MS = str(86_400_000)
 # Each compacted topic, and what is lost if it is not.
-COMPACTED: dict[Topic, str] = {
+COMPACTED: dict[str, str] = {
     "scores": "an erased subscriber's scores stay in it, and a silent one's expire",
     "erasures": "erasures expire, and a restore or backfill brings those subscribers back",
     "opt-outs": "opt-outs expire, and those subscribers may be contacted again",
 }
 
 
+def input_topics(settings: Settings) -> dict[str, str]:
+    """Each one's short name, by the name that it has in Kafka."""
+    return {settings.kafka.topic(name): name for name in (*settings.sources, "erasures")}
+
+
+def optional_topics(settings: Settings) -> set[str]:
+    """Those of built-in feeds that the settings never mention: a cluster may do without them."""
+    kafka = settings.kafka
+    mentioned = {*SEQUENCES, *settings.feeds, *kafka.topics, *kafka.fields}
+    return {kafka.topic(feed.name) for feed in settings.all_feeds if feed.name not in mentioned}
+
+
 def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
     """Every topic, with the configs that Retainer creates it with."""
     kafka = settings.kafka
-    names = (*settings.alert_topics, *map(kafka.topic, get_args(Topic)))
+    names = (*settings.alert_topics, *map(kafka.topic, settings.topic_names))
     configs: dict[str, dict[str, str]] = {name: {} for name in names}
     for name in COMPACTED:
         configs[kafka.topic(name)]["cleanup.policy"] = "compact"

@@ -105,7 +105,7 @@ async def _stream(settings: Settings, history: History, last_day: int) -> None:
                     sent = _retry_until_available(partial(producer.deliver, topic, some))
                     await asyncio.gather(sent, asyncio.sleep(1 / _SENDS_PER_S))
             # The sweep then finds those who were silent.
-            await _retry_until_available(partial(update_calendar, redis, (day, day)))
+            await _retry_until_available(partial(update_calendar, redis, settings.all_feeds, day))
     console.print("All events are sent. It keeps running until Ctrl-C.", style="bold")
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.profiles import layout
-from retainer.profiles.codes import ABSENT
 from retainer.profiles.details import Details
 from retainer.profiles.details_list import DetailsList, joined
 from retainer.profiles.formats import upgraded
@@ -19,12 +18,14 @@ from retainer.profiles.layout import FIXED, FORMAT
 from retainer.profiles.msgpack_scan import Buffer, Positions
 from retainer.profiles.traits import read_traits
 from retainer.profiles.volumes import Volumes, volume_changes
+from retainer.profiles.windows import Windows
+from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 
 BLANK = np.zeros((), FIXED)
-BLANK["format"] = FORMAT
-BLANK["as_of"] = BLANK["erased_through"] = BLANK["newest"] = NO_DAY
-BLANK["probability"] = BLANK["percentile"] = BLANK["trail"] = np.nan
+BLANK["format"], BLANK["score_count"] = FORMAT, len(BLANK["scores"])
+BLANK["as_of"] = BLANK["erased_through"] = NO_DAY
+BLANK["scores"]["probability"] = BLANK["scores"]["percentile"] = BLANK["scores"]["trail"] = np.nan
 
 _NO_DETAILS = msgspec.msgpack.encode(Details())
 _BLANK_BYTES = BLANK.tobytes() + _NO_DETAILS
@@ -39,13 +40,14 @@ class DamagedError(Exception):
 class Profiles:
     ids: list[str]
     fixed: NDArray[Any]
+    windows: Windows
     details: DetailsList
     _as_read: tuple[Buffer, Positions, NDArray[np.bool_]] | None = None
 
     @classmethod
     def blank(cls, ids: list[str]) -> Self:
-        fixed = np.frombuffer(bytearray(BLANK.tobytes()) * len(ids), FIXED)
-        return cls(ids, fixed, DetailsList(*joined([_NO_DETAILS] * len(ids))))
+        details = DetailsList(*joined([_NO_DETAILS] * len(ids)))
+        return cls(ids, _blank_records(len(ids)), Windows.blank(len(ids)), details)
 
     @classmethod
     def from_bytes(cls, ids: list[str], stored: Sequence[bytes | None]) -> Self:
@@ -59,9 +61,11 @@ class Profiles:
             if damaged := [row for row in others if not values[row]]:
                 raise DamagedError(damaged)
             buffer, starts = joined(values)
-        fixed = np.empty(len(ids), FIXED)
-        details = DetailsList(*layout.unpack(buffer, starts, _records(fixed)))
-        return cls(ids, fixed, details, (buffer, starts, intact))
+        fixed, keys = _blank_records(len(ids)), layout.window_keys(buffer, starts)
+        newest = np.empty((len(keys), len(ids)), np.int32)
+        days = np.empty((*newest.shape, WINDOW_DAYS), np.uint64)
+        details = DetailsList(*layout.unpack(buffer, starts, _records(fixed), keys, newest, days))
+        return cls(ids, fixed, Windows(keys, newest, days), details, (buffer, starts, intact))
 
     def to_bytes(self) -> list[bytes]:
         return _split(*self._packed())
@@ -78,23 +82,27 @@ class Profiles:
         return len(self.ids)
 
     @property
-    def words(self) -> NDArray[np.uint64]:
-        """`fixed`, for kernels. From `FIRST_DAY_WORD` on, a word is one day's four codes."""
-        return _records(self.fixed).view(np.uint64)
+    def scores(self) -> NDArray[Any]:
+        """[n, prediction] of `layout.SCORE`."""
+        return self.fixed["scores"]
+
+    def scores_of(self, model: ModelName) -> NDArray[Any]:
+        return self.scores[:, MODELS.index(model)]
 
     def where(self, keep: NDArray[np.bool_]) -> "Profiles":
         """Those rows. Their details are shared with this batch, not copied."""
         if keep.all():
             return self
         ids = [self.ids[row] for row in np.flatnonzero(keep).tolist()]
-        return Profiles(ids, _records(self.fixed)[keep].view(FIXED)[:, 0], self.details.where(keep))
+        fixed = _records(self.fixed)[keep].view(FIXED)[:, 0]
+        return Profiles(ids, fixed, self.windows.where(keep), self.details.where(keep))
 
     def close_details(self) -> None:
         """For a batch that lives long, as each reading of columns encodes the open details again.
 
         Whoever still holds one of them now has a copy.
         """
-        self.details = DetailsList(*layout.unpack(*self._packed(), _records(self.fixed)))
+        self.details = DetailsList(*layout.gather(*self.details.spans()))
 
     def forget_scores(self, rows: NDArray[np.bool_]) -> None:
         self.fixed["as_of"][rows] = NO_DAY
@@ -102,31 +110,33 @@ class Profiles:
     def last_heard(self) -> NDArray[np.int32]:
         """The newest day of any event in each profile; NO_DAY if it is blank or erased."""
         described = read_traits(self.details).last_described
-        return np.asarray(np.maximum(described, self.fixed["newest"].max(axis=1)))
+        return np.asarray(np.maximum(described, self.windows.newest_days()))
 
     def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
         volumes: Volumes = Counter()
-        for feed in range(2):
-            windows, newest = self.fixed["codes"][rows, feed], self.fixed["newest"][rows, feed]
-            which, places = np.nonzero(windows[..., 0] != ABSENT)
-            days = (newest[which] - (WINDOW_DAYS - 1 - places)).astype(np.int32)
-            codes = windows[which, places]
-            volumes.update(volume_changes(feed, days, np.zeros_like(codes), codes))
+        for key, window in self.windows.where(rows).items():
+            _, days, codes = window.records()
+            volumes.update(volume_changes(key, days, np.zeros_like(codes), codes))
         return volumes
 
     def damaged(self) -> NDArray[np.bool_]:
         return np.asarray(self.fixed["damaged"] != 0)
 
     def holds_data(self) -> NDArray[np.bool_]:
-        used = self.fixed["newest"].max(axis=1) > NO_DAY
+        used = self.windows.newest_days() > NO_DAY
         return np.asarray(used | self.details.has("attributes") | self.details.has("handsets"))
 
     def _packed(self) -> tuple[Buffer, Positions]:
-        return layout.pack(_records(self.fixed), *self.details.encoded())
+        windows = self.windows.keys, self.windows.newest, self.windows.days
+        return layout.pack(_records(self.fixed), *windows, *self.details.spans())
+
+
+def _blank_records(count: int) -> NDArray[Any]:
+    return np.frombuffer(bytearray(BLANK.tobytes()) * count, FIXED)
 
 
 def _records(fixed: NDArray[Any]) -> Buffer:
-    return fixed.view(np.uint8).reshape(-1, layout.SIZE)
+    return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
 
 
 def _split(buffer: Buffer, starts: Positions) -> list[bytes]:

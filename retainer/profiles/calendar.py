@@ -1,25 +1,25 @@
 """Which days of a feed are closed and healthy: only there does no record mean no usage."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from retainer.profiles.field_health import broken_fields
-from retainer.profiles.record_health import short_days
-from retainer.profiles.volumes import MEASURES, RECORDS, Volumes
+from retainer.profiles.record_health import HEALTHY_SHARE, SPARSE_HEALTHY_SHARE, short_days
+from retainer.profiles.volumes import MEASURES, RECORDS, FilledCounts, Volumes
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
-
-# How many subscribers have a record, by (feed, day).
-FilledCounts: TypeAlias = Counter[tuple[int, int]]
+from retainer.schemas.feeds import SHIPPED_FEEDS, Feed, Feeds
 
 # Profile format 2 kept no volumes, and a day that it partly stored cannot be judged by them.
 _MEASURED_SHARE = 0.95
 
 
 class DayCounts(NamedTuple):
+    feeds: Feeds
     filled: FilledCounts
     volumes: Volumes
 
@@ -31,9 +31,10 @@ class FeedCalendar:
     unhealthy: tuple[int, ...] = ()  # on these days, no record is unknown
     broken: tuple[tuple[int, int], ...] = ()  # (day, field): unknown, whatever a record says
     accepted: tuple[int, ...] = ()  # an operator has said that a lower level began on these days
+    quiet_days: int = 0  # a rare feed has gone this long without a record, and was not late
 
     def days_late(self, due_day: int) -> int:
-        return max(due_day - self.closed, 0) if self.closed > NO_DAY else 0
+        return max(due_day - self.closed - self.quiet_days, 0) if self.closed > NO_DAY else 0
 
     def unhealthy_or_broken(self) -> list[int]:
         return sorted({*self.unhealthy, *(day for day, _ in self.broken)})
@@ -49,52 +50,80 @@ class FeedCalendar:
         return day + 1 if day < self.closed else None
 
 
-Calendar: TypeAlias = tuple[FeedCalendar, FeedCalendar]  # calls, data
-EMPTY_CALENDAR: Calendar = (FeedCalendar(), FeedCalendar())
+Calendar: TypeAlias = Mapping[Feed, FeedCalendar]  # of every declared feed
+NOT_BEGUN = FeedCalendar()
+EMPTY_CALENDAR: Calendar = dict.fromkeys(SHIPPED_FEEDS, NOT_BEGUN)
 
 
 def build_calendar(
-    counts: DayCounts, closed: Sequence[int], accepted: Sequence[Collection[int]] = ((), ())
+    counts: DayCounts,
+    closed: Mapping[Feed, int],
+    accepted: Mapping[Feed, Collection[int]] | None = None,
 ) -> Calendar:
     """Looks at no day after a feed's closed one, so training cannot see the future through it."""
-    calls, data = (_feed_calendar(counts, feed, closed[feed], accepted[feed]) for feed in range(2))
-    return calls, data
+    return {
+        feed: _feed_calendar(counts, feed, closed[feed], (accepted or {}).get(feed, ()))
+        for feed in counts.feeds
+    }
 
 
 def last_closed(calendar: Calendar) -> int:
-    """Of either feed. NO_DAY until a first day has closed."""
-    return max(feed.closed for feed in calendar)
+    """Of any feed. NO_DAY until a first day has closed."""
+    return max(days.closed for days in calendar.values())
+
+
+def silence_feeds(calendar: Calendar) -> Calendar:
+    """The feeds that must be whole for a silence to show. Sparse ones only where no other runs."""
+    running = {feed: days for feed, days in calendar.items() if feed.use and days.closed > NO_DAY}
+    return {feed: days for feed, days in running.items() if feed.kind == "totals"} or running
 
 
 def unknown_in(calendar: Calendar) -> set[int]:
     """The days on which some feed cannot show a silence."""
-    unknown = {day for feed in calendar for day in feed.unhealthy}
-    for feed in calendar:
-        unknown |= {day for day, n in Counter(day for day, _ in feed.broken).items() if n == 4}
+    unknown: set[int] = set()
+    for feed, days in silence_feeds(calendar).items():
+        hidden = Counter(day for day, field in days.broken if feed.field_names[field] in feed.use)
+        unknown.update(days.unhealthy, (day for day, n in hidden.items() if n == len(feed.use)))
     return unknown
 
 
-def newest_days(filled: Mapping[tuple[int, int], int]) -> list[int]:
+def newest_days(filled: Mapping[tuple[int, int], int], feeds: Feeds) -> dict[Feed, int]:
     """The newest day seen on each feed."""
-    return [max((day for of, day in filled if of == feed), default=NO_DAY) for feed in range(2)]
+    return {
+        feed: max((day for key, day in filled if key == feed.key), default=NO_DAY) for feed in feeds
+    }
 
 
 def _feed_calendar(
-    counts: DayCounts, feed: int, closed: int, accepted: Collection[int]
+    counts: DayCounts, feed: Feed, closed: int, accepted: Collection[int]
 ) -> FeedCalendar:
+    if closed == NO_DAY:
+        return NOT_BEGUN
     window = range(closed - WINDOW_DAYS + 1, closed + 1)
-    filled = {day: count for day in window if (count := counts.filled.get((feed, day), 0)) > 0}
+    filled = {day: n for day in window if (n := counts.filled.get((feed.key, day), 0)) > 0}
     if not filled:
-        return FeedCalendar(closed, closed + 1) if closed > NO_DAY else FeedCalendar()
-    begins, unhealthy = short_days(filled, closed, accepted)
-    broken = _broken(counts.volumes, feed, {d: n for d, n in filled.items() if d >= begins})
+        return FeedCalendar(closed, closed + 1)
+    is_dense = feed.kind == "totals"
+    share = HEALTHY_SHARE if is_dense else SPARSE_HEALTHY_SHARE
+    begins, unhealthy = short_days(filled, closed, accepted, share)
+    begun = {day: count for day, count in filled.items() if day >= begins}
     accepted = sorted({day for day in accepted if day in window})
-    return FeedCalendar(closed, begins, tuple(unhealthy), broken, tuple(accepted))
+    quiet_days = 0 if is_dense else _longest_lull([*begun, *unhealthy])
+    broken = _broken(counts.volumes, feed, begun)
+    return FeedCalendar(closed, begins, tuple(unhealthy), broken, tuple(accepted), quiet_days)
 
 
-def _broken(volumes: Volumes, feed: int, filled: dict[int, int]) -> tuple[tuple[int, int], ...]:
-    days = [d for d, n in filled.items() if volumes[feed, d, RECORDS] >= _MEASURED_SHARE * n]
-    if not days:
-        return ()
-    table = np.array([[volumes[feed, day, measure] for measure in range(MEASURES)] for day in days])
-    return tuple((days[at], field) for at, field in np.argwhere(broken_fields(table)).tolist())
+def _longest_lull(days: list[int]) -> int:
+    return max((later - day - 1 for day, later in pairwise(sorted(set(days)))), default=0)
+
+
+def _broken(volumes: Volumes, feed: Feed, filled: dict[int, int]) -> tuple[tuple[int, int], ...]:
+    broken = []
+    for key, fields in feed.windows.items():
+        if days := [
+            d for d, n in filled.items() if volumes[key, d, RECORDS] >= _MEASURED_SHARE * n
+        ]:
+            table = np.array([[volumes[key, day, of] for of in range(MEASURES)] for day in days])
+            found = np.argwhere(broken_fields(table)[:, : len(feed.fields[fields])]).tolist()
+            broken += [(days[at], fields.start + field) for at, field in found]
+    return tuple(sorted(broken))

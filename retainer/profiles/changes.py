@@ -1,6 +1,6 @@
 """Valid events as arrays, ready to merge. Kafka messages and history files both become these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import NamedTuple, TypeVar
@@ -13,6 +13,7 @@ from retainer.profiles.details import Handset
 from retainer.schemas.attributes import AttributeValue
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.events import FileOrigin
+from retainer.schemas.feeds import Feed
 from retainer.schemas.values import Moment
 
 
@@ -21,7 +22,7 @@ class Usage(NamedTuple):
 
     row: NDArray[np.int32]  # whose they are: an index into `Changes.ids`
     day: NDArray[np.int32]
-    totals: NDArray[np.float32]  # [n, 4]; NaN is a null field
+    totals: NDArray[np.float32]  # [n, field]; NaN is a null field
     correction: NDArray[np.bool_]
     timestamp_ms: NDArray[np.int64]  # 0 for files, which never undo a correction
 
@@ -36,8 +37,9 @@ class Usage(NamedTuple):
         rows = np.flatnonzero(keep)  # taking these is several times as fast as masking
         return Usage._make(column.take(rows, axis=0) for column in self)
 
-
-NO_USAGE = Usage.of(np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 4), np.float32))
+    @classmethod
+    def joined(cls, parts: Iterable["Usage"]) -> "Usage":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class AttributeUpdate(NamedTuple):
@@ -87,7 +89,7 @@ _Event = TypeVar("_Event", AttributeUpdate, Sighting, Erased, ConsentUpdate)
 @dataclass
 class Changes:
     ids: list[str]  # each subscriber once
-    usage: tuple[Usage, Usage] = (NO_USAGE, NO_USAGE)  # calls, data
+    usage: dict[Feed, Usage] = field(default_factory=dict)
     attributes: list[AttributeUpdate] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     erasures: list[Erased] = field(default_factory=list)
@@ -95,10 +97,9 @@ class Changes:
 
     def between(self, first_day: int, last_day: int) -> "Changes":
         """The events dated in that span, for the same ids in the same order."""
-        calls, data = (u.where((u.day >= first_day) & (u.day <= last_day)) for u in self.usage)
         return Changes(
             self.ids,
-            (calls, data),
+            {f: u.where((u.day >= first_day) & (u.day <= last_day)) for f, u in self.usage.items()},
             [update for update in self.attributes if first_day <= update.day <= last_day],
             [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
             [erased for erased in self.erasures if first_day <= erased.day <= last_day],
@@ -108,14 +109,14 @@ class Changes:
     def only(self, keep: NDArray[np.bool_]) -> "Changes":
         """The events of those subscribers, numbered afresh."""
         new_rows = (np.cumsum(keep) - 1).astype(np.int32)
-        calls, data = (u.where(keep[u.row]) for u in self.usage)
+        usage = {feed: own.where(keep[own.row]) for feed, own in self.usage.items()}
 
         def kept(events: list[_Event]) -> list[_Event]:
             return [e._replace(row=int(new_rows[e.row])) for e in events if keep[e.row]]
 
         return Changes(
             [self.ids[row] for row in np.flatnonzero(keep)],
-            (calls._replace(row=new_rows[calls.row]), data._replace(row=new_rows[data.row])),
+            {feed: own._replace(row=new_rows[own.row]) for feed, own in usage.items()},
             kept(self.attributes),
             kept(self.sightings),
             kept(self.erasures),

@@ -44,7 +44,7 @@ class Details(Struct, array_like=True, gc=False):
     attributes: dict[str, Dated] = {}
     handsets: list[Handset] = []  # the one seen last comes first
     alerts: dict[str, RuleState] = {}
-    # (feed, day, field, timestamp in ms): older totals must not undo these corrections.
+    # (window's key, day, field, timestamp in ms): older totals must not undo these corrections.
     corrections: list[tuple[int, int, int, int]] = []
     summaries: bytes = b""  # a cache; see scoring.embedding_cache
     consent: Consent | None = None

@@ -76,24 +76,29 @@ class DetailsList:
         found[rows] = outline(buffer, starts) + len(self._buffer)
         return np.concatenate([self._buffer, buffer]), found
 
+    def spans(self) -> tuple[Buffer, Positions]:
+        """As they now stand: a buffer, and the start and end of each row in it."""
+        buffer, found = self.encoded()
+        return buffer, np.stack([found[:, 0] - 1, found[:, -1]], axis=1)
+
     def summaries(self, size: int) -> Buffer:
         """[n, size]. Zeros for someone whose summaries have another size."""
-        cells, in_place = np.zeros((len(self), size), np.uint8), self._in_place(size)
+        summaries, in_place = np.zeros((len(self), size), np.uint8), self._in_place(size)
         if in_place.any():
             starts = self._outline[self._rows[in_place], _SUMMARIES + 1] - size
-            cells[in_place] = sliding_window_view(self._buffer, size)[starts]
+            summaries[in_place] = sliding_window_view(self._buffer, size)[starts]
         for row, details in zip(*self.opened(), strict=True):
             if len(details.summaries) == size:
-                cells[row] = np.frombuffer(details.summaries, np.uint8)
-        return cells
+                summaries[row] = np.frombuffer(details.summaries, np.uint8)
+        return summaries
 
-    def set_summaries(self, cells: Buffer) -> None:
-        size = cells.shape[1]
+    def set_summaries(self, summaries: Buffer) -> None:
+        size = summaries.shape[1]
         if (in_place := self._in_place(size)).any():
             starts = self._outline[self._rows[in_place], _SUMMARIES + 1] - size
-            sliding_window_view(self._buffer, size, writeable=True)[starts] = cells[in_place]
+            sliding_window_view(self._buffer, size, writeable=True)[starts] = summaries[in_place]
         for row in np.flatnonzero(~in_place).tolist():
-            self[row].summaries = cells[row].tobytes()
+            self[row].summaries = summaries[row].tobytes()
 
     def _in_place(self, size: int) -> NDArray[np.bool_]:
         fits = self._sizes(_SUMMARIES) == len(_encode(bytes(size)))

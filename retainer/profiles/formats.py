@@ -6,14 +6,31 @@ import numpy as np
 from retainer.profiles.attributes import note_reissue
 from retainer.profiles.consent import Consent, opt_out_ms
 from retainer.profiles.details import Dated, Details
-from retainer.profiles.layout import ADDED_IN_3, FIXED, FORMAT, SIZE
+from retainer.profiles.layout import ENTRY, FORMAT, HEAD, SCORE
 from retainer.schemas.attributes import JOINED, LEFT
-from retainer.schemas.days import NO_DAY
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.feeds import WINDOW_FIELDS
 from retainer.schemas.values import Moment
 from retainer.settings.root import Settings
+from retainer.settings.rules import RISE_DAYS
 
 _LAST_DAY = 2_932_896  # 9999-12-31
 _decode = msgspec.msgpack.Decoder(Details).decode
+
+
+FORMAT_2 = np.dtype(
+    [
+        *HEAD.descr[: HEAD.descr.index(("changed_on", "<i4"))],
+        ("newest", "<i4", 2),  # of calls and data, whose keys are 0 and 1
+        ("probability", "<f4", 2),
+        ("percentile", "<f4", 2),
+        ("version", "<i8", 2),
+        ("trail", "<f2", (2, RISE_DAYS)),
+        ("changed_on", "<i4"),
+        ("rings", "<u2", (2, WINDOW_DAYS, WINDOW_FIELDS)),
+    ]
+)
+_SHARED = [name for name in HEAD.names or () if name in (FORMAT_2.names or ())]
 
 
 def upgraded(value: bytes) -> bytes | None:
@@ -23,24 +40,25 @@ def upgraded(value: bytes) -> bytes | None:
     """
     if int.from_bytes(value[:2], "little") != 2:
         return None
-    added = ADDED_IN_3.stop - ADDED_IN_3.start
     try:
-        details = _decode(value[SIZE - added :])
+        details = _decode(value[FORMAT_2.itemsize :])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    record = b"".join(
-        (
-            FORMAT.to_bytes(2, "little"),
-            value[2 : ADDED_IN_3.start],
-            bytes(added),
-            value[ADDED_IN_3.start : SIZE - added],
-        )
-    )
-    fixed = np.frombuffer(record, FIXED)[0]
-    days = (int(fixed["as_of"]), int(fixed["erased_through"]), *fixed["newest"].tolist())
+    old = np.frombuffer(value, FORMAT_2, 1)[0]
+    newest = old["newest"].tolist()
+    days = (int(old["as_of"]), int(old["erased_through"]), *newest)
     if not all(day == NO_DAY or 0 <= day <= _LAST_DAY for day in days):
         return None
-    return record + msgspec.msgpack.encode(details)
+    used = [key for key, day in enumerate(newest) if day != NO_DAY]
+    head, scores = np.zeros((), HEAD), np.zeros(2, SCORE)
+    for name in _SHARED:
+        head[name] = old[name]
+    for name in ("version", "probability", "percentile", "trail"):
+        scores[name] = old[name]
+    head["format"], head["score_count"], head["window_count"] = FORMAT, len(scores), len(used)
+    entries = np.array([(key, newest[key], WINDOW_FIELDS) for key in used], ENTRY)
+    parts = (head, scores, entries, old["rings"][used])
+    return b"".join(part.tobytes() for part in parts) + msgspec.msgpack.encode(details)
 
 
 def update_details(details: Details, settings: Settings, now_ms: int) -> bool:
@@ -57,7 +75,7 @@ def update_details(details: Details, settings: Settings, now_ms: int) -> bool:
         note_reissue(details, Dated(0, 0, left.value) if left.stamp == joined.stamp else left)
 
     # A fast clock's timestamp would hold its value against all that follows.
-    details.corrections = [(*cell[:3], min(cell[3], now_ms)) for cell in details.corrections]
+    details.corrections = [(*made[:3], min(made[3], now_ms)) for made in details.corrections]
     for name, dated in details.attributes.items():
         if dated.at_ms > now_ms and not dated.sent_ms:
             details.attributes[name] = dated._replace(at_ms=now_ms)

@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 
 from retainer.profiles.attributes import set_attributes
 from retainer.profiles.batch import BLANK, Profiles
-from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, FilledCounts
+from retainer.profiles.calendar import EMPTY_CALENDAR, NOT_BEGUN, Calendar
 from retainer.profiles.changes import Changes, ConsentUpdate, Usage
-from retainer.profiles.codes import ABSENT
 from retainer.profiles.consent import Consent
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
+from retainer.profiles.merge_usage import MergedUsage, Outcome, merge_usage
 from retainer.profiles.volumes import Volumes, volume_changes
-from retainer.profiles.window import MergedUsage, Outcome, merge_usage
-from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import Feed
 
 _T = TypeVar("_T", str, float)
 _RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
@@ -28,38 +26,30 @@ _RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
 @dataclass
 class Merged:
     changed: NDArray[np.bool_]  # by profile
-    outcomes: list[tuple[int, Usage, MergedUsage]] = field(default_factory=list)
+    outcomes: list[tuple[Feed, Usage, dict[int, MergedUsage]]] = field(default_factory=list)
     new_consent: set[int] = field(default_factory=set)  # rows that opted out, or in again
     ignored_denials: list[int] = field(default_factory=list)  # a row for each `false`
-
-    def filled(self, rows: NDArray[np.bool_]) -> FilledCounts:
-        """How many of these profiles got their first record of each day."""
-        filled: FilledCounts = Counter()
-        for feed, usage, (outcomes, _, _) in self.outcomes:
-            first = usage.day[(outcomes == Outcome.FILLED) & rows[usage.row]]
-            days, counts = np.unique(first, return_counts=True)
-            filled.update({(feed, int(day)): int(n) for day, n in zip(days, counts, strict=True)})
-        return filled
 
     def volumes(self, rows: NDArray[np.bool_]) -> Volumes:
         """What these profiles' events added to each day's volumes."""
         volumes: Volumes = Counter()
-        for feed, usage, (_, before, after) in self.outcomes:
-            own = rows[usage.row] & (before != after)
-            codes = (words[own].view(np.uint16).reshape(-1, 4) for words in (before, after))
-            volumes.update(volume_changes(feed, usage.day[own], *codes))
+        for _, usage, by_window in self.outcomes:
+            for key, (_, before, after) in by_window.items():
+                own = rows[usage.row] & (before != after)
+                codes = (words[own, None].view(np.uint16) for words in (before, after))
+                volumes.update(volume_changes(key, usage.day[own], *codes))
         return volumes
 
     def tally(self, rows: NDArray[np.bool_]) -> Counter[str]:
         """What became of these profiles' usage events, under keys such as "calls.too_old"."""
-        return Counter(
-            {
-                f"{FEEDS[feed]}.{Outcome(outcome).name.lower()}": count
-                for feed, usage, (outcomes, _, _) in self.outcomes
-                for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist())
-                if count
-            }
-        )
+        tally: Counter[str] = Counter()
+        for feed, usage, by_window in self.outcomes:
+            outcomes, *others = (merged.outcomes for merged in by_window.values())
+            for other in others:
+                outcomes = np.where(outcomes == Outcome.REPEATED, other, outcomes)
+            for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist()):
+                tally[f"{feed.name}.{Outcome(outcome).name.lower()}"] = count
+        return +tally
 
 
 def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALENDAR) -> Merged:
@@ -68,11 +58,12 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
     for row, day in changes.erasures:
         merged.changed[row] |= _erase(profiles, row, day)
 
-    for feed, usage in enumerate(changes.usage):
-        if len(usage.row):
-            outcomes, changed = merge_usage(profiles, feed, usage, calendar[feed].closed)
-            merged.changed |= changed
-            merged.outcomes.append((feed, usage, outcomes))
+    fed = {feed: usage for feed, usage in changes.usage.items() if len(usage.row)}
+    profiles.windows.make_room(key for feed in fed for key in feed.windows)
+    for feed, usage in fed.items():
+        closed = calendar.get(feed, NOT_BEGUN).closed
+        outcomes = merge_usage(profiles, feed, usage, closed, merged.changed)
+        merged.outcomes.append((feed, usage, outcomes))
 
     erased_through = profiles.fixed["erased_through"].tolist()
     _merge_consents(profiles, changes.consents, merged)
@@ -142,11 +133,7 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
     record = profiles.fixed[row]
     record["erased_through"] = day
     record["revision"], record["scored_at_ms"] = old["revision"], old["scored_at_ms"]
-    for feed, newest in enumerate(old["newest"].tolist()):
-        if newest > day:
-            record["newest"][feed] = newest
-            record["codes"][feed] = old["codes"][feed]
-            record["codes"][feed, : max(WINDOW_DAYS - (newest - day), 0)] = ABSENT
+    profiles.windows.erase(row, day)
 
     details = profiles.details[row]
     details.attributes = {name: at for name, at in details.attributes.items() if at[0] > day}
@@ -156,6 +143,6 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
     if details.consent and not details.consent.has_ever_opted_out:
         details.consent = None
     details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
-    details.corrections = [cell for cell in details.corrections if cell[1] > day]
+    details.corrections = [made for made in details.corrections if made[1] > day]
     details.summaries, details.drawn_as = b"", None
     return True

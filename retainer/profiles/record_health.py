@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 HEALTHY_SHARE = 0.9  # of what that weekday usually fills
+SPARSE_HEALTHY_SHARE = 0.5  # top-ups and their like follow pay days as much as weekdays
 STEADY_DAYS = 5  # a lower level that holds this long is the new usual
 _LEAST_LEVEL = 0.5  # unless it is below this share of the old one
 _LEVEL_DAYS = 28  # a new level is measured over this many
@@ -30,7 +31,7 @@ def deliveries(filled: Mapping[_Key, float]) -> dict[_Key, float]:
 
 
 def short_days(
-    filled: Mapping[int, float], closed: int, accepted: Collection[int] = ()
+    filled: Mapping[int, float], closed: int, accepted: Collection[int], healthy_share: float
 ) -> tuple[int, list[int]]:
     """The day on which history begins, and the days with too few records.
 
@@ -38,7 +39,7 @@ def short_days(
     """
     delivered = deliveries(filled)
     begins = min(delivered)
-    short = _short_days(filled, delivered, begins, closed)
+    short = _short_days(filled, delivered, range(begins, closed + 1), healthy_share)
     day = begins
     while starts := [start for start in short if start > day and start - 1 not in short]:
         day = starts[0]
@@ -46,15 +47,14 @@ def short_days(
             # Earlier days are scaled down, and so compare with later ones.
             filled = {other: n * level if other < day else n for other, n in filled.items()}
             delivered = deliveries(filled)
-            short = _short_days(filled, delivered, begins, closed)
+            short = _short_days(filled, delivered, range(begins, closed + 1), healthy_share)
     return begins, short
 
 
 def _short_days(
-    filled: Mapping[int, float], delivered: dict[int, float], begins: int, closed: int
+    filled: Mapping[int, float], delivered: dict[int, float], days: range, share: float
 ) -> list[int]:
-    days = range(begins, closed + 1)
-    return [day for day in days if filled.get(day, 0) < _least_healthy(_usual(day, delivered))]
+    return [d for d in days if filled.get(d, 0) < _least_healthy(_usual(d, delivered), share)]
 
 
 def _new_level(
@@ -83,5 +83,5 @@ def _usual(day: int, delivered: dict[int, float]) -> float:
     return statistics.median_high(delivered[other] for other in nearest or delivered)
 
 
-def _least_healthy(usual: float) -> float:
-    return HEALTHY_SHARE * usual - _CHANCE_SIGMAS * math.sqrt(usual)
+def _least_healthy(usual: float, share: float = HEALTHY_SHARE) -> float:
+    return share * usual - _CHANCE_SIGMAS * math.sqrt(usual)

@@ -11,16 +11,22 @@ from retainer.profiles.changes import (
     Sighting,
     Usage,
 )
-from retainer.profiles.codes import ABSENT, TOTALS
+from retainer.profiles.codes import TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.feeds import WINDOW_FIELDS, Feed, Feeds, Field
 
 
-def as_events(profiles: Profiles, new_ids: list[str]) -> Changes:
+def as_events(profiles: Profiles, new_ids: list[str], feeds: Feeds) -> Changes:
     """All but the alerts, under each profile's new id. Several may have the same one."""
     numbers = {name: number for number, name in enumerate(dict.fromkeys(new_ids))}
     rows = np.array([numbers[name] for name in new_ids], np.int32)
-    changes = Changes(list(numbers), (_usage(profiles, 0, rows), _usage(profiles, 1, rows)))
+    levels = {key for feed in feeds if feed.is_level for key in feed.windows}
+    usage = {
+        _window_as_feed(key, key in levels): _usage(profiles, key, rows)
+        for key, _ in profiles.windows.items()
+    }
+    changes = Changes(list(numbers), usage)
     erased_through = profiles.fixed["erased_through"].tolist()
     for row, details, erased in zip(rows.tolist(), profiles.details, erased_through, strict=True):
         for name, (day, at_ms, value, sent_ms) in details.attributes.items():
@@ -41,18 +47,23 @@ def inherit_alerts(heir: Details, former: Details, former_id: str, is_new: bool)
             heir.alerts[name] = state
 
 
-def _usage(profiles: Profiles, feed: int, new_rows: np.ndarray) -> Usage:
-    codes = profiles.fixed["codes"][:, feed]
-    first_days = profiles.fixed["newest"][:, feed] - WINDOW_DAYS + 1
-    rows, places = np.nonzero(codes[..., 0] != ABSENT)
-    days = (first_days[rows] + places).astype(np.int32)
-    parts = [Usage.of(new_rows[rows], days, TOTALS[codes[rows, places]])]
+def _window_as_feed(key: int, is_level: bool) -> Feed:
+    """So that those of feeds which are no longer declared move too."""
+    fields = (Field("", ""),) * WINDOW_FIELDS
+    return Feed(f"window {key}", "", fields, (), "level" if is_level else "totals", fixed_key=key)
+
+
+def _usage(profiles: Profiles, key: int, new_rows: np.ndarray) -> Usage:
+    window = profiles.windows[key]
+    first_days = window.newest - WINDOW_DAYS + 1
+    rows, days, codes = window.records()
+    parts = [Usage.of(new_rows[rows], days, TOTALS[codes])]
     for row in np.flatnonzero(profiles.details.has("corrections")):
-        for of_feed, day, field, sent_ms in profiles.details[row].corrections:
-            if of_feed == feed and day >= first_days[row]:
-                totals = np.full((1, 4), np.nan, np.float32)
-                totals[0, field] = TOTALS[codes[row, day - first_days[row], field]]
+        for of_window, day, field, sent_ms in profiles.details[row].corrections:
+            if of_window == key and first_days[row] <= day <= window.newest[row]:
+                totals = np.full((1, WINDOW_FIELDS), np.nan, np.float32)
+                totals[0, field] = TOTALS[window.codes[row, day - first_days[row], field]]
                 event = Usage.of(new_rows[[row]], np.array([day], np.int32), totals)
                 event.correction[0], event.timestamp_ms[0] = True, sent_ms
                 parts.append(event)
-    return Usage._make(map(np.concatenate, zip(*parts, strict=True)))
+    return Usage.joined(parts)

@@ -16,11 +16,16 @@ from retainer.profiles.kernels import kernel
 # The measures. `USED + field` counts records above zero there, and `CODES + field` sums them.
 RECORDS, ANY_USED, USED, CODES, MEASURES = 0, 1, 2, 6, 10
 
-Volumes: TypeAlias = Counter[tuple[int, int, int]]  # by (feed, day, measure)
+Volumes: TypeAlias = Counter[tuple[int, int, int]]  # by (window's key, day, measure)
+FilledCounts: TypeAlias = Counter[tuple[int, int]]  # subscribers with a record, by (key, day)
+
+
+def record_counts(volumes: Volumes) -> FilledCounts:
+    return Counter({(key, day): n for (key, day, of), n in volumes.items() if of == RECORDS and n})
 
 
 def volume_changes(
-    feed: int, days: NDArray[np.int32], before: NDArray[np.uint16], after: NDArray[np.uint16]
+    key: int, days: NDArray[np.int32], before: NDArray[np.uint16], after: NDArray[np.uint16]
 ) -> Volumes:
     """Of records whose four codes went from `before` to `after`."""
     if not len(days):
@@ -30,7 +35,7 @@ def volume_changes(
     _add(sums, days - np.int32(first), np.ascontiguousarray(after), 1)
     _add(sums, days - np.int32(first), np.ascontiguousarray(before), -1)
     places, measures = np.nonzero(sums)
-    keys = zip([feed] * len(places), (places + first).tolist(), measures.tolist(), strict=True)
+    keys = zip([key] * len(places), (places + first).tolist(), measures.tolist(), strict=True)
     return Counter(dict(zip(keys, sums[places, measures].tolist(), strict=True)))
 
 

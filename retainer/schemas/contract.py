@@ -24,13 +24,18 @@ Outputs:
 import datetime
 import hashlib
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
-ModelName: TypeAlias = Literal["churn", "upgrade"]
-MODELS: tuple[ModelName, ...] = ("churn", "upgrade")
+from retainer.schemas.predictions import PREDICTIONS
+
+MODELS = tuple(PREDICTIONS)
+if TYPE_CHECKING:
+    ModelName: TypeAlias = str
+else:  # so that settings, commands and messages refuse any other name
+    ModelName = Literal[MODELS]
 
 PREDICT = "serving_default"
 RESUME = "resume"

@@ -2,22 +2,15 @@
 
 import datetime
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from retainer.schemas.attributes import OPTED_IN, Attribute
+from retainer.schemas.feeds import Feed
 
-Feed: TypeAlias = Literal["calls", "data"]
-Source: TypeAlias = Literal["calls", "data", "subscribers", "handsets"]
-
-FEEDS: tuple[Feed, ...] = ("calls", "data")
-SOURCES: tuple[Source, ...] = (*FEEDS, "subscribers", "handsets")
-USAGE_FIELDS: dict[Feed, tuple[str, ...]] = {
-    "calls": ("out_calls", "out_seconds", "in_calls", "in_seconds"),
-    "data": ("sessions", "seconds", "up_bytes", "down_bytes"),
-}
+DESCRIPTIONS = ("subscribers", "handsets")  # the sources that are no feeds
 
 MAX_ID_CHARS = 128
 MAX_TEXT_CHARS = 256
@@ -32,6 +25,7 @@ FILE_ORIGIN = "_file"  # of subscribers, where no attribute can have this name
 SubscriberId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 DateOrTime = Annotated[str, Meta(description="A date, or a date and time, in ISO 8601")]
 Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
+Level = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
 
@@ -62,33 +56,36 @@ class FileOrigin(msgspec.Struct, frozen=True, array_like=True):
 
 
 def event_type(
-    source: Source, attributes: Mapping[str, Attribute], renamed: Mapping[str, str] | None = None
+    source: Feed | str,
+    attributes: Mapping[str, Attribute],
+    renamed: Mapping[str, str] | None = None,
 ) -> type[Any]:
     """The message type of one input topic. `renamed` maps our field names to the operator's."""
     return msgspec.defstruct(
-        source.capitalize(),
+        (source.name if isinstance(source, Feed) else source).capitalize(),
         [("subscriber_id", SubscriberId | int | float), *_fields(source, attributes)],
         rename=dict(renamed or {}),
         gc=False,
     )
 
 
-def field_names(source: Source, attributes: Mapping[str, Attribute]) -> list[str]:
+def field_names(source: Feed | str, attributes: Mapping[str, Attribute]) -> list[str]:
     return ["subscriber_id", *(field[0] for field in _fields(source, attributes))]
 
 
-def _fields(source: Source, attributes: Mapping[str, Attribute]) -> list[_Field]:
-    if source == "handsets":
-        return _HANDSET_FIELDS
-    if source == "subscribers":
-        # Left out keeps the stored value; null makes it unknown.
-        declared: list[_Field] = [
-            (name, _value_type(name, attribute) | None | UnsetType, UNSET)
-            for name, attribute in attributes.items()
-        ]
-        return [("date", DateOrTime | None, None), *declared]
-    totals: list[_Field] = [(name, Amount | None, None) for name in USAGE_FIELDS[source]]
-    return [("date", datetime.date), *totals, ("correction", bool, False), (FROM_FILE, bool, False)]
+def _fields(source: Feed | str, attributes: Mapping[str, Attribute]) -> list[_Field]:
+    if isinstance(source, Feed):
+        amount: Any = Level if source.is_level else Amount
+        totals: list[_Field] = [(name, amount | None, None) for name in source.field_names]
+        flags: list[_Field] = [("correction", bool, False), (FROM_FILE, bool, False)]
+        return [("date", datetime.date), *totals, *flags]
+    # Left out keeps the stored value; null makes it unknown.
+    declared: list[_Field] = [
+        (name, _value_type(name, attribute) | None | UnsetType, UNSET)
+        for name, attribute in attributes.items()
+    ]
+    subscribers: list[_Field] = [("date", DateOrTime | None, None), *declared]
+    return {"handsets": _HANDSET_FIELDS, "subscribers": subscribers}[source]
 
 
 def _value_type(name: str, attribute: Attribute) -> Any:

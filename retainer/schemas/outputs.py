@@ -1,12 +1,12 @@
 """The messages that Retainer produces."""
 
 import datetime
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, defstruct
 from msgspec.structs import replace
 
-from retainer.schemas.contract import ModelName
+from retainer.schemas.contract import MODELS, ModelName
 
 WithheldReason: TypeAlias = Literal[
     "opted_out",
@@ -28,16 +28,37 @@ class ModelScore(Struct, gc=False):
     version: int
 
 
-class Score(Struct, gc=False, omit_defaults=True):
-    """Keyed by subscriber. A tombstone follows when the subscriber is erased or expires."""
-
+class _Score(Struct, gc=False, omit_defaults=True):
     subscriber_id: str
     as_of: datetime.date
     scored_at_ms: int  # rises with each score of one subscriber
     active: bool  # false for a line that is closed or long silent
-    churn: ModelScore | None  # None while that model is not served
-    upgrade: ModelScore | None
-    shadow: dict[ModelName, ModelScore] | None = None  # candidates, which never alert
+
+    def of(self, model: ModelName) -> ModelScore | None:
+        """None while that model is not served."""
+        return getattr(self, model) or None
+
+
+if TYPE_CHECKING:
+
+    class Score(_Score):
+        shadow: dict[ModelName, ModelScore] | None = None
+
+else:
+    Score = defstruct(
+        "Score",
+        [
+            # A message from before a prediction was added lacks its field.
+            *((model, ModelScore | None | UnsetType, UNSET) for model in MODELS),
+            ("shadow", dict[ModelName, ModelScore] | None, None),  # candidates, which never alert
+        ],
+        bases=(_Score,),
+        module=__name__,
+        namespace={
+            "__doc__": "Keyed by subscriber. A tombstone follows when the subscriber is erased "
+            "or expires."
+        },
+    )
 
 
 class Alert(Struct, omit_defaults=True):

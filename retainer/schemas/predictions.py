@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from retainer.schemas.contract import ModelName
 from retainer.schemas.days import HORIZON_DAYS, LONG_SILENT_DAYS
 
 LabelName: TypeAlias = Literal["loss", "replacement"]  # see features/labels.py
@@ -13,6 +12,7 @@ NetworkName: TypeAlias = Literal["MLT-DAE", "MRPM"]  # see training/models.py
 @dataclass(frozen=True)
 class PredictionSpec:
     label: LabelName
+    classes: int  # that the label has; the probability is of class 1
     wait_days: int  # until every label is known, if no day is unknown
     evidence: Literal["usage", "handsets"]  # the records that show the outcome
     network: NetworkName
@@ -26,9 +26,11 @@ class PredictionSpec:
 
 _IDLE = {"Days since last use": "any.idle_days"}
 
-PREDICTIONS: dict[ModelName, PredictionSpec] = {
+# Profiles hold scores by position: only ever append.
+PREDICTIONS: dict[str, PredictionSpec] = {
     "churn": PredictionSpec(
         label="loss",
+        classes=3,
         # A silence that starts on the horizon's last day takes this long to be confirmed.
         wait_days=HORIZON_DAYS + LONG_SILENT_DAYS,
         evidence="usage",
@@ -42,6 +44,7 @@ PREDICTIONS: dict[ModelName, PredictionSpec] = {
     ),
     "upgrade": PredictionSpec(
         label="replacement",
+        classes=2,
         wait_days=HORIZON_DAYS,
         evidence="handsets",
         network="MRPM",

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import STEPS, ServedVersion, Tensors, summary_name
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 
 # Fixed, as keys are stored. An odd multiplier per 32-bit word of a sequence.
 _MULTIPLIERS = np.random.PCG64(0).random_raw(STEPS * 4) | np.uint64(1)
@@ -20,7 +20,7 @@ class EmbeddingCache:
 
     def __init__(self, profiles: Profiles, served: ServedVersion, inputs: Tensors) -> None:
         self._profiles = profiles
-        self._feeds = [feed for feed in FEEDS if feed in inputs]
+        self._feeds = [feed for feed in SEQUENCES if feed in inputs]
         record = np.dtype([("key", "<u8"), ("summary", "<f4", served.description.summary_width)])
         self._records = profiles.details.summaries(record.itemsize * len(self._feeds)).view(record)
 

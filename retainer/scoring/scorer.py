@@ -44,8 +44,7 @@ class Scorer:
         self.versions = Versions()
 
     async def refresh_versions(self) -> None:
-        attributes = self._settings.attributes
-        self.versions = await resolve_versions(self._predictor, attributes, self.versions)
+        self.versions = await resolve_versions(self._predictor, self._settings, self.versions)
 
     async def assess(self, profiles: Profiles, calendar: Calendar, now: datetime) -> Assessment:
         """Writes the scores into `profiles`."""

@@ -43,21 +43,22 @@ def record_scores(
     _advance_trail(profiles, np.where(rows, as_of - fixed["as_of"], 0))
     fixed["as_of"][rows] = as_of[rows]
     fixed["scored_at_ms"][rows] = np.maximum(fixed["scored_at_ms"][rows] + 1, now_ms)
-    for index, model in enumerate(MODELS):
+    for model in MODELS:
         found = predictions.get(model)
         version = found.version if found else 0
+        scores = profiles.scores_of(model)
         # A rise across versions would be the model's, not the subscriber's.
-        fixed["trail"][rows & (fixed["version"][:, index] != version), index] = np.nan
-        fixed["version"][rows, index] = version
-        fixed["probability"][rows, index] = found.probability[rows] if found else np.nan
-        fixed["percentile"][rows, index] = found.percentile[rows] if found else np.nan
+        scores["trail"][rows & (scores["version"] != version)] = np.nan
+        scores["version"][rows] = version
+        scores["probability"][rows] = found.probability[rows] if found else np.nan
+        scores["percentile"][rows] = found.percentile[rows] if found else np.nan
 
 
 def rise(profiles: Profiles, model: ModelName) -> NDArray[np.float32]:
     """How far the probability stands above its lowest of the last days."""
-    index, fixed = MODELS.index(model), profiles.fixed
-    lowest = np.fmin.reduce(fixed["trail"][:, index].astype(np.float32), axis=1)
-    above: NDArray[np.float32] = fixed["probability"][:, index] - lowest
+    scores = profiles.scores_of(model)
+    lowest = np.fmin.reduce(scores["trail"].astype(np.float32), axis=1)
+    above: NDArray[np.float32] = scores["probability"] - lowest
     return above
 
 
@@ -66,17 +67,14 @@ def score_messages(
 ) -> list[Score | None]:
     """By row. None for a profile that has no score."""
     fixed = profiles.fixed
-    churn, upgrade = (
-        _model_scores(fixed["version"][:, i], fixed["probability"][:, i], fixed["percentile"][:, i])
-        for i in range(2)
+    by_model = (
+        _model_scores(own["version"], own["probability"], own["percentile"])
+        for own in profiles.scores.T
     )
-    columns = (fixed["as_of"].tolist(), fixed["scored_at_ms"].tolist(), fixed["active"].tolist())
-    scores = [
-        Score(name, _to_date(as_of), at_ms, active == 1, one, other) if as_of != NO_DAY else None
-        for name, as_of, at_ms, active, one, other in zip(
-            profiles.ids, *columns, churn, upgrade, strict=True
-        )
-    ]
+    dates = (day != NO_DAY and _to_date(day) for day in fixed["as_of"].tolist())
+    columns = (dates, fixed["scored_at_ms"].tolist(), (fixed["active"] == 1).tolist())
+    messages = map(Score, profiles.ids, *columns, *by_model)
+    scores = [score if score.as_of else None for score in messages]
     for model, (version, *outputs) in (shadow or {}).items():
         versions = np.where(Prediction(version, *outputs).is_usable(), version, 0)
         for score, candidate in zip(scores, _model_scores(versions, *outputs), strict=True):
@@ -97,9 +95,9 @@ def _model_scores(
 
 
 def _advance_trail(profiles: Profiles, days: NDArray[np.int32]) -> None:
-    trail, probability = profiles.fixed["trail"], profiles.fixed["probability"]
+    trail, probability = profiles.scores["trail"], profiles.scores["probability"]
     for step in np.unique(np.minimum(days[days > 0], RISE_DAYS + 1)).tolist():
         rows = np.minimum(days, RISE_DAYS + 1) == step
-        skipped = np.full((rows.sum(), 2, step - 1), np.nan, np.float16)
+        skipped = np.full((rows.sum(), len(MODELS), step - 1), np.nan, np.float16)
         moved = np.concatenate([skipped, probability[rows, :, None], trail[rows]], axis=2)
         trail[rows] = moved[:, :, :RISE_DAYS]

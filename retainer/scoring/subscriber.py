@@ -2,8 +2,8 @@
 
 import datetime
 import math
+from collections.abc import Iterator
 
-import numpy as np
 from msgspec import Struct
 
 from retainer.features.usage import daily_totals, window_ends
@@ -13,7 +13,6 @@ from retainer.profiles.details import Handset
 from retainer.schemas.attributes import readable
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS, to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import FEEDS, USAGE_FIELDS, Feed
 from retainer.schemas.outputs import Score
 from retainer.scoring.scores import score_messages
 from retainer.settings.rules import AlertPolicy
@@ -43,7 +42,7 @@ class SubscriberView(Struct):
     attributes: dict[str, bool | float | str | None]
     handsets: list[HandsetView]  # the current one first
     last_alerted: dict[str, datetime.date]  # by rule; the holdout group's alerts count
-    usage: dict[Feed, Window]
+    usage: dict[str, Window]
     opted_out: bool
 
 
@@ -62,18 +61,13 @@ def view_subscriber(
     attributes = {name: readable(details.attribute(name)) for name in details.attributes}
     if (opted_out := details.opted_out(flag)) is not None:
         attributes[flag] = readable(opted_out)
-    totals, ends = daily_totals(profile, calendar)[0], window_ends(profile, calendar)[0]
     return SubscriberView(
         profile.ids[0],
         score_messages(profile)[0],
         dict(sorted(attributes.items())),
         [_handset(handset) for handset in details.handsets],
         {rule: to_date(at.fired_on) for rule, at in details.alerts.items() if at.fired_on > NO_DAY},
-        {
-            feed: _window(feed, totals[index], int(ends[index]))
-            for index, feed in enumerate(FEEDS)
-            if ends[index] > NO_DAY
-        },
+        dict(_windows(profile, calendar)),
         opted_out is True,
     )
 
@@ -85,7 +79,12 @@ def _handset(stored: Handset) -> HandsetView:
     )
 
 
-def _window(feed: Feed, totals: np.ndarray, last_day: int) -> Window:
-    series = ([None if math.isnan(x) else x for x in field] for field in totals.T.tolist())
-    named = dict(zip(USAGE_FIELDS[feed], series, strict=True))
-    return Window(to_date(last_day - WINDOW_DAYS + 1), to_date(last_day), named)
+def _windows(profile: Profiles, calendar: Calendar) -> Iterator[tuple[str, Window]]:
+    for feed, totals in daily_totals(profile, calendar).items():
+        last_day = int(window_ends(profile, feed, calendar[feed])[0])
+        # A line on contract has no top-ups to show, whereas no calls are worth seeing.
+        is_theirs = feed.kind == "totals" or profile.windows[feed.key].newest[0] > NO_DAY
+        if last_day > NO_DAY and is_theirs:
+            series = ([None if math.isnan(x) else x for x in one] for one in totals[0].T.tolist())
+            named = dict(zip(feed.field_names, series, strict=True))
+            yield feed.name, Window(to_date(last_day - WINDOW_DAYS + 1), to_date(last_day), named)

@@ -1,12 +1,10 @@
 """Which version of each model scores now."""
 
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from retainer.features.inputs import why_unfeedable
 from retainer.profiles.layout import FORMAT
-from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import (
     LIVE_LABEL,
     MODELS,
@@ -16,6 +14,7 @@ from retainer.schemas.contract import (
     ServedVersion,
 )
 from retainer.schemas.errors import UnavailableError
+from retainer.settings.root import Settings
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Versions:
 
 
 async def resolve_versions(
-    predictor: Predictor, attributes: Mapping[str, Attribute], before: Versions | None = None
+    predictor: Predictor, settings: Settings, before: Versions | None = None
 ) -> Versions:
     versions = Versions()
     for model in MODELS:
@@ -41,7 +40,7 @@ async def resolve_versions(
                 # A restarted server knows no models until it has loaded them.
                 if label == LIVE_LABEL and before and model in before.live:
                     raise UnavailableError(f"The model server has stopped serving {model}")
-            elif why := why_unfeedable(served.description, attributes):
+            elif why := why_unfeedable(served.description, settings):
                 versions.refused.append(f"{model} version {served.version} is refused: {why}")
             else:
                 usable[model] = served

@@ -41,7 +41,7 @@ def version_entry(settings: Settings, model: ModelName, version: int) -> Version
     return VersionEntry(
         model,
         version,
-        problem=misplaced or why_unfeedable(found, settings.attributes),
+        problem=misplaced or why_unfeedable(found, settings),
         preset=found.preset,
         trained_through=found.trained_through,
         simulated=found.simulated,

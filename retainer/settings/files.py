@@ -2,10 +2,20 @@
 
 import io
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    create_model,
+    field_validator,
+)
 
+from retainer.schemas.events import DESCRIPTIONS
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.schemas.section import Section
 
 EXAMPLE = """\
@@ -14,7 +24,7 @@ EXAMPLE = """\
 # encoding = "cp1252"
 # day_first = true                # 01/02/2026 is in February
 #
-# [files.calls]                   # also data, subscribers and handsets
+# [files.calls]                   # also any other feed, subscribers and handsets
 # match = "cdr_*.csv"
 # rows = "events"                 # one row per call; "totals" is one per day
 # columns = { subscriber_id = "MSISDN", date = "Start", direction = "Type", seconds = 5 }
@@ -79,14 +89,28 @@ class Catalogue(Layout):
     path: Path
 
 
-class FileSettings(FileDialect):
-    calls: OneOrMore[Layout] = ()
-    data: OneOrMore[Layout] = ()
-    subscribers: OneOrMore[Layout] = ()
-    handsets: OneOrMore[Layout] = ()
+class _Files(FileDialect):
+    """Any other key is an operator's own feed; `Settings` checks that it is declared."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, OneOrMore[Layout]]
+
     catalogue: Catalogue | None = None
+
+    def layouts(self, source: str) -> tuple[Layout, ...]:
+        found: tuple[Layout, ...] = dict(self).get(source, ())
+        return found
 
     def completed(self, layout: Layout) -> Layout:
         """The layout, with this section's dialect wherever it gives none of its own."""
         unset = FileDialect.model_fields.keys() - layout.model_fields_set
         return layout.model_copy(update={name: getattr(self, name) for name in unset})
+
+
+if TYPE_CHECKING:
+    FileSettings = _Files
+else:  # as fields, variables can set them too
+    _SOURCES = (*(feed.name for feed in SHIPPED_FEEDS), *DESCRIPTIONS)
+    FileSettings = create_model(
+        "FileSettings", __base__=_Files, **dict.fromkeys(_SOURCES, (OneOrMore[Layout], ()))
+    )

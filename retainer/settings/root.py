@@ -1,20 +1,23 @@
 """All settings, as one validated object."""
 
 import keyword
-from typing import Annotated, Self, get_args
+from functools import cached_property
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES, JOINED, LEFT, OPTED_IN, Attribute
 from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.events import field_names
+from retainer.schemas.events import DESCRIPTIONS, field_names
+from retainer.schemas.feeds import Feed
 from retainer.schemas.ids import is_country
 from retainer.schemas.section import Section
 from retainer.settings.dashboard import DashboardSettings
+from retainer.settings.feeds import FeedSettings, Name, declared_feeds
 from retainer.settings.files import FileSettings
 from retainer.settings.rules import DEFAULT_RULES, AlertPolicy, Rule, check_rules
-from retainer.settings.servers import KafkaSettings, RedisSettings, ServingSettings, Topic
+from retainer.settings.servers import FIXED_TOPICS, KafkaSettings, RedisSettings, ServingSettings
 from retainer.settings.training import TrainingSettings
 
 RuleName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -39,6 +42,7 @@ class Settings(Section):
     worker: WorkerSettings = WorkerSettings()
     dashboard: DashboardSettings = DashboardSettings()
     attributes: dict[str, Attribute] = DEFAULT_ATTRIBUTES
+    feeds: dict[Name, FeedSettings] = {}
     rules: dict[RuleName, Rule] = DEFAULT_RULES
     alerts: AlertPolicy = AlertPolicy()
     files: FileSettings = FileSettings()
@@ -57,6 +61,16 @@ class Settings(Section):
         fixed = {name: DEFAULT_ATTRIBUTES[name] for name in (LEFT, OPTED_IN)}
         return DEFAULT_ATTRIBUTES | declared | fixed
 
+    @field_validator("files", mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: object, info: ValidationInfo) -> object:
+        if isinstance(given, dict) and "feeds" in info.data:
+            for key in given.keys() - FileSettings.model_fields.keys() - info.data["feeds"].keys():
+                raise ValidationError.from_exception_data(
+                    "files", [{"type": "extra_forbidden", "loc": (key,), "input": None}]
+                )
+        return given
+
     @field_validator("country")
     @classmethod
     def _check_country(cls, code: str | None) -> str | None:
@@ -67,17 +81,33 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
         check_rules(self.rules, self.alerts, self.attributes)
-        others = [self.kafka.topic(name) for name in get_args(Topic) if name != "alerts"]
+        for setting, known in (("topics", self.topic_names), ("fields", list(self.sources))):
+            if unknown := getattr(self.kafka, setting).keys() - known:
+                raise ValueError(f"kafka.{setting}: '{min(unknown)}' is none of {', '.join(known)}")
+        others = [self.kafka.topic(name) for name in self.topic_names if name != "alerts"]
         topics = others + self.alert_topics
         if shared := [topic for topic in topics if topics.count(topic) > 1]:
             raise ValueError(f"kafka.topics: '{shared[0]}' cannot carry two kinds of message")
         for source, renamed in self.kafka.fields.items():
-            ours = field_names(source, self.attributes)
+            ours = field_names(self.sources[source], self.attributes)
             if unknown := renamed.keys() - ours:
                 raise ValueError(f"kafka.fields.{source}: no field is called '{min(unknown)}'")
             if len({renamed.get(name, name) for name in ours}) < len(ours):
                 raise ValueError(f"kafka.fields.{source}: two fields would have the same name")
         return self
+
+    @cached_property
+    def all_feeds(self) -> tuple[Feed, ...]:
+        return declared_feeds(self.feeds)
+
+    @cached_property
+    def sources(self) -> dict[str, Feed | str]:
+        """All that files and input topics can hold, by name."""
+        return {feed.name: feed for feed in self.all_feeds} | {n: n for n in DESCRIPTIONS}
+
+    @property
+    def topic_names(self) -> list[str]:
+        return [*(feed.name for feed in self.all_feeds), *FIXED_TOPICS]
 
     @property
     def alert_topics(self) -> list[str]:

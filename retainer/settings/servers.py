@@ -2,20 +2,20 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from retainer.schemas.events import Source
 from retainer.schemas.section import Section
 from retainer.settings.rules import TopicName
 from retainer.settings.sasl import Sasl
 from retainer.settings.tls import Tls
 
-Topic: TypeAlias = Literal[
-    "calls", "data", "subscribers", "handsets", "erasures",
+# Besides these, each feed has a topic.
+FIXED_TOPICS = (
+    "subscribers", "handsets", "erasures",
     "scores", "alerts", "withheld", "dead-letters", "opt-outs",
-]  # fmt: skip
+)  # fmt: skip
 
 _HOST_PORT = r"[^\s,/]+:\d{1,5}"
 _REDIS_URL = re.compile(
@@ -28,8 +28,8 @@ class KafkaSettings(Section):
     servers: Addresses | None = None
     group: str = Field("retainer", min_length=1)
     topic_prefix: str = Field("retainer.", pattern=r"^[A-Za-z0-9._-]{0,200}$")
-    topics: dict[Topic, TopicName] = {}
-    fields: dict[Source, dict[str, str]] = {}  # our field name -> theirs
+    topics: dict[str, TopicName] = {}
+    fields: dict[str, dict[str, str]] = {}  # our field name -> theirs
     create_topics: bool = True
     partitions: int = Field(4, ge=1)  # of the topics that Retainer creates
     session_timeout_s: float = Field(30, ge=1)
@@ -42,8 +42,8 @@ class KafkaSettings(Section):
             raise ValueError("sasl needs [kafka.tls], or sasl.without_tls = true")
         return self
 
-    def topic(self, name: Topic) -> str:
-        default = f"usage.{name}" if name in ("calls", "data") else name
+    def topic(self, name: str) -> str:
+        default = name if name in FIXED_TOPICS else f"usage.{name}"
         return self.topics.get(name, self.topic_prefix + default)
 
 

@@ -16,7 +16,7 @@ from retainer.profiles.calendar import Calendar
 from retainer.profiles.changes import Changes
 from retainer.profiles.consent import Consent
 from retainer.profiles.merge import Merged, merge
-from retainer.profiles.volumes import RECORDS
+from retainer.profiles.volumes import record_counts
 from retainer.schemas.outputs import Alert, DeadLetter, OptOut
 from retainer.store.connection import Connection
 from retainer.store.counts import counter_field, counts_key, utc_day
@@ -170,11 +170,9 @@ def _plan(
     update: Update, rows: Rows, entry: Entry, complete: bool, suppressions: dict[int, str]
 ) -> bytes:
     spans, written = update.spans if complete else {}, rows & update.write
-    filled, volumes = update.merged.filled(rows), update.merged.volumes(rows)
+    volumes = update.merged.volumes(rows)
     if update.forgotten.any():
-        gone = update.profiles.volumes(rows & update.forgotten)
-        volumes.subtract(gone)
-        filled.subtract({(feed, day): n for (feed, day, of), n in gone.items() if of == RECORDS})
+        volumes.subtract(update.profiles.volumes(rows & update.forgotten))
     counts = update.merged.tally(rows) if update.servers else Counter()
     counts.update(update.counts if complete and entry.bucket == 0 else ())
     counts.update("consent.ignored_false" for row in update.merged.ignored_denials if rows[row])
@@ -187,7 +185,7 @@ def _plan(
             "server": update.servers[entry.bucket] if update.servers else "",
             "now_ms": str(int(time.time() * 1000)),
             "spans": {offset_field(partition): span for partition, span in spans.items()},
-            "filled": {counter_field(key): n for key, n in filled.items()},
+            "filled": {counter_field(key): n for key, n in record_counts(volumes).items()},
             "volumes": {counter_field(key): n for key, n in volumes.items()},
             "counts": counts,
             "unscored": np.flatnonzero(update.unscored[written]).tolist(),

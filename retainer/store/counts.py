@@ -2,11 +2,13 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from retainer.profiles.calendar import DayCounts, FilledCounts
-from retainer.schemas.days import today
+from retainer.profiles.calendar import DayCounts
+from retainer.profiles.volumes import FilledCounts
+from retainer.schemas.days import NO_DAY, today
+from retainer.schemas.feeds import Feeds
 from retainer.store.connection import Connection
 
 
@@ -26,14 +28,14 @@ async def read_filled(redis: Connection) -> FilledCounts:
     return await _by_day(redis, "filled")
 
 
-async def read_day_counts(redis: Connection) -> DayCounts:
-    return DayCounts(*[await _by_day(redis, name) for name in DayCounts._fields])
+async def read_day_counts(redis: Connection, feeds: Feeds) -> DayCounts:
+    return DayCounts(feeds, await read_filled(redis), await _by_day(redis, "volumes"))
 
 
-async def forget_days(redis: Connection, counts: DayCounts, through: Sequence[int]) -> None:
-    """Drops the counters of each feed through that day."""
-    for name, keys in counts._asdict().items():
-        fields = [counter_field(key) for key in keys if key[1] <= through[key[0]]]
+async def forget_days(redis: Connection, counts: DayCounts, through: Mapping[int, int]) -> None:
+    """Drops the counters of each window through that day."""
+    for name, keys in (("filled", counts.filled), ("volumes", counts.volumes)):
+        fields = [counter_field(key) for key in keys if key[1] <= through.get(key[0], NO_DAY)]
         for bucket in redis.buckets if fields else ():
             await redis.call("hdel", redis.key(bucket, name), *fields)
 

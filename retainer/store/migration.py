@@ -15,11 +15,13 @@ from retainer.profiles.merge import Merged
 from retainer.profiles.respell import as_events, inherit_alerts
 from retainer.schemas.days import NO_DAY, clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
+from retainer.schemas.feeds import Feeds
 from retainer.schemas.ids import stored_id
 from retainer.settings.root import Settings
 from retainer.store.commit import Update, commit, merge_quietly
 from retainer.store.connection import Connection
 from retainer.store.damaged import note_damaged
+from retainer.store.feeds import check_feeds, register_feeds
 from retainer.store.profiles import read_profiles
 from retainer.store.scan import all_ids
 from retainer.store.state import State, read_state
@@ -47,6 +49,7 @@ async def check_readable(redis: Connection, settings: Settings) -> State:
     state = await read_state(redis)
     fields = state.buckets[0].fields
     _refuse_newer(state)
+    await check_feeds(redis, state, settings.all_feeds)
     if (before := fields.get("country", "")) != (settings.country or ""):
         async with aclosing(_everyone(redis)) as pages:  # type: ignore[type-var]
             async for ids in pages:
@@ -60,7 +63,9 @@ async def ensure_migrated(
     redis: Connection, settings: Settings, on_progress: Callable[[int], None] = lambda _: None
 ) -> None:
     """Before anything is written. It leaves a change of `country` to `migrate`."""
-    if not is_migrated(await check_readable(redis, settings), settings):
+    state = await check_readable(redis, settings)
+    await register_feeds(redis, state, settings.all_feeds)
+    if not is_migrated(state, settings):
         await migrate(redis, settings, on_progress)
 
 
@@ -142,13 +147,14 @@ async def _respell_all(
         count += len(formers)
         if formers:
             profiles = await read_profiles(redis, formers)
-            await _copy(redis, profiles, [stored_id(name, settings.country) for name in formers])
+            new_ids = [stored_id(name, settings.country) for name in formers]
+            await _copy(redis, profiles, new_ids, settings.all_feeds)
             await _remove(redis, profiles)
         on_progress(0)
     return count
 
 
-async def _copy(redis: Connection, formers: Profiles, new_ids: list[str]) -> None:
+async def _copy(redis: Connection, formers: Profiles, new_ids: list[str], feeds: Feeds) -> None:
     rows_of = defaultdict(list)
     for row, name in enumerate(new_ids):
         rows_of[name].append(row)
@@ -164,7 +170,7 @@ async def _copy(redis: Connection, formers: Profiles, new_ids: list[str]) -> Non
                     await note_damaged(redis, name)
         update.write[:] = True
 
-    await merge_quietly(redis, as_events(formers, new_ids), EMPTY_CALENDAR, amend)
+    await merge_quietly(redis, as_events(formers, new_ids, feeds), EMPTY_CALENDAR, amend)
 
 
 async def _remove(redis: Connection, formers: Profiles) -> None:

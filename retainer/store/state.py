@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 import msgspec
 
-from retainer.profiles.calendar import EMPTY_CALENDAR, Calendar, last_closed
+from retainer.profiles.calendar import NOT_BEGUN, Calendar, FeedCalendar
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.errors import NeedsBackfillError, RetainerError
+from retainer.schemas.feeds import CALLS, DATA, Feeds
 from retainer.store.connection import Connection
 
 Partition: TypeAlias = tuple[str, int]  # topic and number
@@ -21,6 +22,10 @@ Spans: TypeAlias = Mapping[Partition, tuple[int, int]]  # the offsets that a fet
 log = logging.getLogger(__name__)
 
 HELD = "held:"  # and a rule's name
+
+_decode_calendars: Callable[[str], dict[str, FeedCalendar] | list[FeedCalendar]] = (
+    msgspec.json.Decoder(dict[str, FeedCalendar] | list[FeedCalendar]).decode
+)
 
 
 class EmptiedError(NeedsBackfillError):
@@ -70,9 +75,19 @@ class State:
         return all("begins" in bucket.fields for bucket in self.buckets)
 
     @cached_property
-    def calendar(self) -> Calendar:
-        stored = self.buckets[0].fields.get("calendar")
-        return msgspec.json.decode(stored, type=Calendar) if stored else EMPTY_CALENDAR
+    def calendars(self) -> dict[str, FeedCalendar]:
+        """By name, also of feeds that only other processes declare."""
+        stored = _decode_calendars(self.buckets[0].fields.get("calendar") or "{}")
+        if isinstance(stored, list):  # beside profile format 2
+            return {feed.name: days for feed, days in zip((CALLS, DATA), stored, strict=True)}
+        return stored
+
+    def calendar(self, feeds: Feeds) -> Calendar:
+        return {feed: self.calendars.get(feed.name, NOT_BEGUN) for feed in feeds}
+
+    @property
+    def last_closed(self) -> int:
+        return max((days.closed for days in self.calendars.values()), default=NO_DAY)
 
     @property
     def held_rules(self) -> dict[str, int]:
@@ -80,10 +95,11 @@ class State:
         fields = self.buckets[0].fields.items()
         return {name.removeprefix(HELD): int(day) for name, day in fields if name.startswith(HELD)}
 
-    @property
-    def scoring_inputs(self) -> tuple[Calendar, str | None]:
+    def scoring_inputs(self, feeds: Feeds) -> object:
         """When this changes, everyone is scored and decided on again."""
-        return self.calendar, self.buckets[0].fields.get("releases")
+        calendar = self.calendar(feeds).items()
+        begun = [(f.name, f.kind, f.use, days) for f, days in calendar if days.closed > NO_DAY]
+        return sorted(begun), self.buckets[0].fields.get("releases")
 
     @property
     def servers(self) -> list[str]:
@@ -91,7 +107,7 @@ class State:
 
     def just_backfilled(self, today: int) -> bool:
         """Whether no day has closed since the last backfill; without usage, none has passed."""
-        fields, closed = self.buckets[0].fields, last_closed(self.calendar)
+        fields, closed = self.buckets[0].fields, self.last_closed
         if closed == NO_DAY:
             return today <= int(fields.get("backfilled_on", NO_DAY))
         return closed <= int(fields.get("backfilled_through", NO_DAY))

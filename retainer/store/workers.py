@@ -4,7 +4,6 @@ import time
 
 import msgspec
 
-from retainer.schemas.events import Feed
 from retainer.store.connection import Connection
 
 _GONE_AFTER_S = 30
@@ -20,7 +19,7 @@ class WorkerReport(msgspec.Struct):
     waiting_for: str | None
     # Of the whole deployment, as this worker has seen it.
     unapplied_since_s: float | None = None  # events have been in Kafka, and not in Redis
-    unclosed_since_s: dict[Feed, float] = {}  # a day has been due to close
+    unclosed_since_s: dict[str, float] = {}  # a day has been due to close
 
 
 async def publish_report(redis: Connection, report: WorkerReport) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.alerts.alerter import Alerter
-from retainer.kafka.cluster import INPUTS
+from retainer.kafka.topics import input_topics
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
@@ -117,7 +117,8 @@ class BatchRunner:
                 if servers != state.servers or not is_migrated(state, self.settings):
                     raise RestartedError
             with timed("merge"):
-                update = Update.of(profiles, merge(profiles, changes, state.calendar))
+                calendar = state.calendar(self.settings.all_feeds)
+                update = Update.of(profiles, merge(profiles, changes, calendar))
                 _attach_progress(update, work, state, self.settings)
             with timed("score"):
                 shadow = await self._score(update, state, work.sweeping)
@@ -145,7 +146,8 @@ class BatchRunner:
         self, update: Update, state: State, sweeping: bool
     ) -> dict[ModelName, Prediction]:
         """Scores the profiles whose score is out of date. Returns the shadow models' answers."""
-        profiles, calendar = update.profiles, state.calendar
+        profiles, feeds = update.profiles, self.settings.all_feeds
+        calendar = state.calendar(feeds)
         damaged = profiles.damaged()
         present = profiles.holds_data() & ~damaged
         if sweeping:
@@ -155,7 +157,7 @@ class BatchRunner:
         update.write |= gone
         update.announce |= gone
 
-        fingerprint = self.scorer.versions.score_fingerprint(state.scoring_inputs)
+        fingerprint = self.scorer.versions.score_fingerprint(state.scoring_inputs(feeds))
         stale = present & ~gone & (profiles.fixed["score_fingerprint"] != fingerprint)
         if not (stale.any() and self.scorer.versions.live):
             return {}  # once a model is served, the sweep scores what has been merged meanwhile
@@ -191,7 +193,7 @@ def _may_overlap(earlier: Work, later: Work) -> bool:
         return False
     ends = {partition: end for partition, (_, end) in earlier.spans.items()}
     starts = {partition: start for partition, (start, _) in later.spans.items()}
-    usages = (*earlier.changes.usage, *later.changes.usage)
+    usages = (*earlier.changes.usage.values(), *later.changes.usage.values())
     return ends == starts and not any(usage.correction.any() for usage in usages)
 
 
@@ -204,7 +206,7 @@ def _attach_progress(update: Update, work: Work, state: State, settings: Setting
         for letter in work.dead_letters
         if letter.offset >= (state.buckets[0].offset((letter.topic, letter.partition)) or 0)
     ]
-    sources = {settings.kafka.topic(source): source for source in INPUTS}
+    sources = input_topics(settings)
     for partition, (_, end) in update.spans.items():
         if count := max(end - (state.buckets[0].offset(partition) or 0), 0):
             update.counts[f"messages.{sources[partition[0]]}"] += count

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 
-from retainer.schemas.events import Feed
 from retainer.store.state import Partition
 
 _MOST_NOTED = 1000
@@ -14,7 +13,7 @@ class Delays:
 
     def __init__(self) -> None:
         self._ends: deque[tuple[float, Mapping[Partition, int]]] = deque()
-        self.unclosed_since_s: dict[Feed, float] = {}
+        self.unclosed_since_s: dict[str, float] = {}
 
     @property
     def unapplied_since_s(self) -> float | None:
@@ -29,5 +28,5 @@ class Delays:
         while self._ends and all(offsets.get(p, end) >= end for p, end in self._ends[0][1].items()):
             self._ends.popleft()
 
-    def note_unclosed(self, now_s: float, feeds: Iterable[Feed]) -> None:
+    def note_unclosed(self, now_s: float, feeds: Iterable[str]) -> None:
         self.unclosed_since_s = {feed: self.unclosed_since_s.get(feed, now_s) for feed in feeds}

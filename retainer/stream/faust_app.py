@@ -16,7 +16,7 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-from retainer.kafka.cluster import input_topics, stop_consumer
+from retainer.kafka.cluster import stop_consumer
 from retainer.settings.servers import KafkaSettings
 from retainer.store.state import Partition
 from retainer.stream.reader import Fetch, Reader
@@ -24,6 +24,10 @@ from retainer.stream.reader import Fetch, Reader
 
 class Handler(Protocol):
     patience_s: float  # how long the next fetch may wait for a first record
+
+    @property
+    def topics(self) -> list[str]:
+        """Those to read. An optional one may appear at any time."""
 
     async def starting_offsets(self, partitions: list[Partition]) -> dict[Partition, int]: ...
 
@@ -43,7 +47,8 @@ def build_app(settings: KafkaSettings, handler: Handler) -> Any:
         stream_wait_empty=False,
     )
     app.kafka, app.handler, app.handled = settings, handler, asyncio.Queue()
-    inputs = app.topic(*input_topics(settings), schema=_CarriedFetch(), acks=False)
+    app.first_topics = handler.topics
+    inputs = app.topic(*app.first_topics, schema=_CarriedFetch(), acks=False)
 
     async def score_fetches(fetches: AsyncIterator[Fetch]) -> None:
         async for fetch in fetches:
@@ -110,12 +115,13 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
 
     async def subscribe(self, topics: Any) -> None:
         await super().subscribe(topics)
+        self._topics = sorted(topics)
         self._subscribed.set()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[Any, Any]]:
         """One message per fetch, and the next only when the agent asks: memory stays flat."""
         # Faust routes by partition. Every fetch travels under this one, whoever is assigned it.
-        app, carrier = self.app, TP(input_topics(self.app.kafka)[0], 0)
+        app, carrier = self.app, TP(self.app.first_topics[0], 0)
         await self._subscribed.wait()
         await app.topics.on_partitions_assigned({carrier})
         app.flow_control.resume()
@@ -133,6 +139,8 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
     async def _next_fetch(self, follows_on: bool) -> Fetch:
         reader, handler = self._thread.reader, self.app.handler
         in_thread: Callable[..., Awaitable[Any]] = self._thread.call_thread
+        if handler.topics != self._topics:
+            await self.subscribe(handler.topics)
         fetch = await in_thread(reader.fetch, handler.patience_s) if follows_on else None
         if fetch is None:
             assignment, partitions = await in_thread(reader.assignment)

@@ -25,8 +25,7 @@ class Maintenance:
     def __init__(self, runner: BatchRunner, cluster: Cluster, worker_name: str) -> None:
         self._runner = runner
         self._worker_name = worker_name
-        closer = DayCloser(runner.redis, cluster, runner.settings)
-        self.delays = closer.delays
+        self.closer = closer = DayCloser(runner.redis, cluster, runner.settings)
         self._periods: dict[Callable[[], Awaitable[None]], float] = {
             self.refresh_versions: 1,
             self._drain_abandoned: 2,
@@ -43,22 +42,24 @@ class Maintenance:
         return next(iter(self._obstacles.values()), None)
 
     async def run_due(self) -> None:
-        """A chore that cannot be done now holds up no event. Its turn comes again."""
-        for chore, period_s in self._periods.items():
-            if time.monotonic() >= self._due_at[chore]:
+        """A task that cannot be done now holds up no event. Its turn comes again."""
+        for task, period_s in self._periods.items():
+            if time.monotonic() >= self._due_at[task]:
                 try:
-                    await chore()
-                    self._obstacles.pop(chore, None)
+                    await task()
+                    self._obstacles.pop(task, None)
                 except UnavailableError as error:
-                    if self._obstacles.get(chore) != str(error):
-                        log.warning("chore_postponed", cause=str(error))
-                    self._obstacles[chore] = str(error)
-                self._due_at[chore] = time.monotonic() + period_s
+                    if self._obstacles.get(task) != str(error):
+                        log.warning("task_postponed", cause=str(error))
+                    self._obstacles[task] = str(error)
+                self._due_at[task] = time.monotonic() + period_s
 
     async def sweep_a_page(self, state: State) -> bool:
         """Rescores the out-of-date among the next subscribers. False if there was no page."""
         runner, versions = self._runner, self._runner.scorer.versions
-        score_fingerprint = versions.score_fingerprint(state.scoring_inputs)
+        score_fingerprint = versions.score_fingerprint(
+            state.scoring_inputs(runner.settings.all_feeds)
+        )
         unswept = sweep.unswept_buckets(state, score_fingerprint) if versions.live else []
         # Each worker keeps to its own order, so that they spread over the buckets.
         for bucket in random.Random(self._worker_name).sample(unswept, len(unswept)):

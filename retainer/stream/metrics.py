@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from retainer.profiles.calendar import Calendar
 from retainer.schemas.contract import MODELS, ModelName
 from retainer.schemas.days import NO_DAY
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import Feeds
 from retainer.schemas.outputs import DeadLetterKind
 from retainer.scoring.versions import Versions
 from retainer.store.commit import Committed, Update
@@ -60,7 +60,7 @@ class Metrics:
         self._shadows = counter("shadow_dropped", "Shadow scores that got no answer", "model")
         self._versions = gauge("model_version", "The live version; 0 if there is none", "model")
 
-    def expect_topics(self, topics: list[str]) -> None:
+    def expect_topics(self, topics: Iterable[str]) -> None:
         """Prometheus sees no rise in a counter that first appears above zero."""
         for topic in topics:
             self.events.labels(topic)
@@ -91,10 +91,10 @@ class Metrics:
         for model in models:
             self._shadows.labels(model).inc(scores)
 
-    def show_delays(self, delays: Delays, now_s: float) -> None:
+    def show_delays(self, delays: Delays, feeds: Feeds, now_s: float) -> None:
         self._waited.set(now_s - (delays.unapplied_since_s or now_s))
-        for feed in FEEDS:
-            self._unclosed.labels(feed).set(now_s - delays.unclosed_since_s.get(feed, now_s))
+        for name in (feed.name for feed in feeds):
+            self._unclosed.labels(name).set(now_s - delays.unclosed_since_s.get(name, now_s))
 
     def show_lag(self, lag: Mapping[Partition, int]) -> None:
         self._lag.clear()  # partitions move between workers
@@ -102,11 +102,11 @@ class Metrics:
             self._lag.labels(*partition).set(events)
 
     def show_calendar(self, calendar: Calendar, due_day: int) -> None:
-        for name, feed in zip(FEEDS, calendar, strict=True):
-            if feed.closed > NO_DAY:
-                self._closed.labels(name).set(feed.closed * 86_400)
-                self._late.labels(name).set(feed.days_late(due_day))
-                self._unhealthy.labels(name).set(len(feed.recently_unhealthy()))
+        for feed, days in calendar.items():
+            if days.closed > NO_DAY:
+                self._closed.labels(feed.name).set(days.closed * 86_400)
+                self._late.labels(feed.name).set(days.days_late(due_day))
+                self._unhealthy.labels(feed.name).set(len(days.recently_unhealthy()))
 
     def show_held(self, rules: Iterable[str], held: Collection[str]) -> None:
         for rule in rules:

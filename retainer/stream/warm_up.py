@@ -6,11 +6,13 @@ import sys
 import numpy as np
 
 from retainer.features.builder import build_features
+from retainer.features.usage import daily_totals
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes, Usage
 from retainer.profiles.kernels import all_cached
 from retainer.profiles.merge import merge
+from retainer.schemas.feeds import CALLS, TOPUPS
 
 
 async def load_kernels() -> None:
@@ -24,9 +26,14 @@ async def load_kernels() -> None:
 def _run_kernels() -> None:
     event = Usage.of(np.zeros(1, np.int32), np.zeros(1, np.int32), np.ones((1, 4), np.float32))
     profiles = Profiles.from_bytes(["nobody"], [None])
-    merge(profiles, Changes(profiles.ids, (event, event))).volumes(np.ones(len(profiles), bool))
+    merge(
+        profiles,
+        Changes(profiles.ids, {CALLS: event, TOPUPS: event._replace(totals=event.totals[:, :2])}),
+    ).volumes(np.ones(len(profiles), bool))
     build_features(profiles, EMPTY_CALENDAR, {})
     profiles.to_edits()
+    profiles.close_details()
+    daily_totals(profiles, EMPTY_CALENDAR)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from retainer.kafka.cluster import Cluster, input_topics
-from retainer.profiles.calendar import FilledCounts, newest_days
-from retainer.schemas.days import NO_DAY, day_at
-from retainer.schemas.events import FEEDS
+from retainer.kafka.cluster import Cluster
+from retainer.profiles.calendar import newest_days
+from retainer.profiles.volumes import FilledCounts
+from retainer.schemas.days import day_at
+from retainer.schemas.feeds import Feed
 from retainer.settings.root import Settings
 from retainer.store.calendar import update_calendar
 from retainer.store.connection import Connection
@@ -39,10 +40,12 @@ class DayCloser:
         self._settings = settings
         self._earlier: _Look | None = None
         self.delays = Delays()
+        self.topics: list[str] = []  # the inputs that the cluster had at the last look
 
     async def look(self) -> None:
         due = due_day(self._settings, time.time())
-        partitions = await self._cluster.partitions(input_topics(self._settings.kafka))
+        partitions = await self._cluster.input_partitions()
+        self.topics = sorted({topic for topic, _ in partitions})
         extents = await self._cluster.extents(partitions)
         # What an open transaction holds back is part of the day too.
         ends = {p: extent.high_watermark for p, extent in extents.items()}
@@ -51,20 +54,20 @@ class DayCloser:
         offsets = {p: state.offset(p) or extent.first for p, extent in extents.items()}
         self.delays.note_ends(time.time(), ends, offsets)
 
-        close_through = [NO_DAY, NO_DAY]
+        feeds, close_through = self._settings.all_feeds, {}
         earlier, self._earlier = self._earlier, now
         if earlier and all(offsets.get(p, end) >= end for p, end in earlier.ends.items()):
-            for feed, newest in enumerate(newest_days(earlier.filled)):
+            for feed, newest in newest_days(earlier.filled, feeds).items():
                 day = min(earlier.due_day, newest)
                 if _has_stopped_growing(earlier.filled, now.filled, feed, day):
                     close_through[feed] = day
-        calendar = await update_calendar(self._redis, close_through)
-        feeds = zip(FEEDS, calendar, newest_days(now.filled), strict=True)
-        unclosed = [name for name, feed, newest in feeds if feed.closed < min(due, newest)]
+        calendar = await update_calendar(self._redis, feeds, close_through)
+        seen = newest_days(now.filled, feeds)
+        unclosed = [f.name for f, days in calendar.items() if days.closed < min(due, seen[f])]
         self.delays.note_unclosed(time.time(), unclosed)
 
 
-def _has_stopped_growing(earlier: FilledCounts, now: FilledCounts, feed: int, day: int) -> bool:
+def _has_stopped_growing(earlier: FilledCounts, now: FilledCounts, feed: Feed, day: int) -> bool:
     """Whether that day and the week before it have stopped filling."""
-    week = [(feed, day - back) for back in range(7)]
-    return all(now[cell] <= earlier[cell] * (1 + _STILL_ARRIVING) for cell in week)
+    week = [(feed.key, day - back) for back in range(7)]
+    return all(now[key] <= earlier[key] * (1 + _STILL_ARRIVING) for key in week)

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import structlog
 
-from retainer.kafka.cluster import Cluster, input_topics
+from retainer.kafka.cluster import Cluster
 from retainer.kafka.decoder import Decoder
+from retainer.kafka.topics import input_topics
 from retainer.schemas.days import clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.store.migration import ensure_migrated
@@ -66,21 +67,26 @@ class Worker:
         self._maintenance = Maintenance(runner, cluster, self.name)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._underway: Underway | None = None
-        self._due_chores: asyncio.Task[None] | None = None
+        self._due_maintenance: asyncio.Task[None] | None = None
         self._report = WorkerReport(self.name, http, time.time(), 0, 0, None, None)
         self._events_since_report = 0
         self._shown_at = 0.0
-        runner.metrics.expect_topics(input_topics(runner.settings.kafka))
+        runner.metrics.expect_topics(input_topics(runner.settings))
 
     async def start(self) -> None:
         self._heartbeat = asyncio.create_task(self._report_for_ever())
-        await self._patiently(self._migrate)
-        await self._patiently(self._maintenance.refresh_versions)
+        await self._with_recovery(self._migrate)
+        await self._with_recovery(self._maintenance.refresh_versions)
+        self._maintenance.closer.topics = await self._with_recovery(self._cluster.input_topics)
         self._health.turn(STARTING)
+
+    @property
+    def topics(self) -> list[str]:
+        return self._maintenance.closer.topics
 
     async def starting_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         redis = self._runner.redis
-        return await self._patiently(lambda: starting_offsets(redis, self._cluster, partitions))
+        return await self._with_recovery(lambda: starting_offsets(redis, self._cluster, partitions))
 
     async def handle(self, fetch: Fetch) -> bool:
         """With a backlog, it returns once the fetch before is applied, so that no core waits."""
@@ -129,19 +135,19 @@ class Worker:
 
     async def _apply(self, work: Work, fetch: Fetch, earlier: Underway | None) -> bool:
         try:
-            state = await self._patiently(lambda: self._runner.run(work, earlier))
+            state = await self._with_recovery(lambda: self._runner.run(work, earlier))
         except BehindError:
             log.warning("rewinding", cause="Redis has not got the events before this fetch")
             self._runner.metrics.rewinds.inc()
             return False
         self._note_progress(work, fetch, state)
-        await self._do_chores(state, caught_up=not any(fetch.lag.values()))
+        await self._maintain(state, caught_up=not any(fetch.lag.values()))
         return True
 
-    async def _do_chores(self, state: State, caught_up: bool) -> None:
+    async def _maintain(self, state: State, caught_up: bool) -> None:
         # Beside the fetches, as another worker's would be, so that no alert waits for them.
-        if self._due_chores is None or self._due_chores.done():
-            self._due_chores = self._spawn(self._run_due_chores())
+        if self._due_maintenance is None or self._due_maintenance.done():
+            self._due_maintenance = self._spawn(self._run_due_maintenance())
         self.patience_s = _IDLE_PATIENCE_S
         try:
             if caught_up and await self._maintenance.sweep_a_page(state):
@@ -151,11 +157,11 @@ class Worker:
         except UnavailableError as error:
             log.warning("sweep_postponed", cause=str(error))
 
-    async def _run_due_chores(self) -> None:
+    async def _run_due_maintenance(self) -> None:
         with suppress(RestartedError):  # the next batch recovers
             await self._maintenance.run_due()
 
-    async def _patiently(self, step: Callable[[], Awaitable[_T]]) -> _T:
+    async def _with_recovery(self, step: Callable[[], Awaitable[_T]]) -> _T:
         async def recovering() -> _T:
             while True:
                 try:
@@ -189,16 +195,19 @@ class Worker:
         if time.time() - self._shown_at >= _REPORT_EVERY_S:
             self._shown_at = time.time()
             metrics.show_lag({p: lag + fetch.blocked.get(p, 0) for p, lag in fetch.lag.items()})
-            metrics.show_held(self._runner.settings.rules, state.held_rules)
-            metrics.show_calendar(state.calendar, due_day(self._runner.settings, time.time()))
+            settings = self._runner.settings
+            metrics.show_held(settings.rules, state.held_rules)
+            metrics.show_calendar(
+                state.calendar(settings.all_feeds), due_day(settings, time.time())
+            )
 
     async def _report_for_ever(self) -> None:
         """Beside the batches, so that a worker which a server holds up is still heard from."""
-        report, health, delays = self._report, self._health, self._maintenance.delays
+        report, health, delays = self._report, self._health, self._maintenance.closer.delays
         while True:
             await asyncio.sleep(_REPORT_EVERY_S)
             now = time.time()
-            self._runner.metrics.show_delays(delays, now)
+            self._runner.metrics.show_delays(delays, self._runner.settings.all_feeds, now)
             report.events_per_s = self._events_since_report / (now - report.reported_at_s)
             report.reported_at_s, self._events_since_report = now, 0
             report.waiting_for = health.waiting_for if health.live else "a batch that is stuck"

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.features.builder import (
-    DERIVED_INPUTS,
     TENSOR_GROUPS,
     attribute_inputs,
     build_features,
+    derived_inputs,
     training_inputs,
 )
 from retainer.features.inputs import model_inputs
@@ -24,6 +24,7 @@ from retainer.profiles.merge import merge
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import FEATURE_VERSION, Description, ModelName, Tensors
 from retainer.schemas.days import NO_DAY
+from retainer.schemas.feeds import Feeds
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.network import take_rows
@@ -71,11 +72,14 @@ class Examples:
 
 
 def offered_inputs(
-    model: ModelName, attributes: Mapping[str, Attribute], segments: Collection[str] = ()
+    model: ModelName,
+    attributes: Mapping[str, Attribute],
+    feeds: Feeds,
+    segments: Collection[str] = (),
 ) -> Description:
     """All that the model, or a baseline beside it, could take; and what the report splits by."""
     wanted = {*segments, *(column.name for column in training_inputs(attributes))}
-    columns = DERIVED_INPUTS + [c for c in attribute_inputs(attributes) if c.name in wanted]
+    columns = derived_inputs(feeds) + [c for c in attribute_inputs(attributes) if c.name in wanted]
     return Description(
         model,
         FEATURE_VERSION,

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from retainer.features.builder import TENSOR_GROUPS
-from retainer.features.labels import LOST
+from retainer.features.labels import POSITIVE
 from retainer.schemas.contract import Description, ModelInput
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.schemas.predictions import PREDICTIONS, NetworkName
 from retainer.settings.training import Preset
 from retainer.training.examples import Examples
@@ -22,8 +22,6 @@ from retainer.training.network import Network
 from retainer.training.splits import Split
 from retainer.training.stopping import OnEpoch
 
-CHURN_CLASSES = 3
-
 
 def choose_inputs(examples: Examples, preset: Preset, barred: Collection[str] = ()) -> Description:
     """What the preset takes, less what is the same in every example."""
@@ -34,7 +32,7 @@ def choose_inputs(examples: Examples, preset: Preset, barred: Collection[str] = 
         beyond = (PREDICTIONS[offered.model].network, preset) == ("MRPM", "paper") and not in_paper
         return not beyond and column.name not in barred and _varies(values[column.name])
 
-    absent = [feed for feed in FEEDS if np.isnan(examples.inputs.get(feed, np.nan)).all()]
+    absent = [feed for feed in SEQUENCES if np.isnan(examples.inputs.get(feed, np.nan)).all()]
     return with_inputs(
         replace(offered, preset=preset),
         [column for column in offered.numbers + offered.categories if taken(column)],
@@ -70,8 +68,9 @@ def fit_network(
     return fit(description, preset, *data, *held_out, **run)
 
 
-def _fit_mlt_dae(_: Description, preset: Preset, *examples: Any, **run: Any) -> Network:
-    return fit_mlt_dae(*examples, classes=CHURN_CLASSES, positive=LOST, preset=preset, **run)
+def _fit_mlt_dae(description: Description, preset: Preset, *examples: Any, **run: Any) -> Network:
+    classes = PREDICTIONS[description.model].classes
+    return fit_mlt_dae(*examples, classes=classes, positive=POSITIVE, preset=preset, **run)
 
 
 def _fit_mrpm(description: Description, preset: Preset, *examples: Any, **run: Any) -> Network:

@@ -122,7 +122,7 @@ def _draw_samples(
             ):
                 raise UntrainableError(f"the history has no {evidence}")
             end = last_day_of_evidence(history, model)
-            samples[model] = plan_samples(model, first_day, end, settings, unknown)
+            samples[model] = plan_samples(model, first_day, end, settings, history.feeds, unknown)
         except UntrainableError as error:
             skipped[model] = str(error)
     if wanted := [sample for pair in samples.values() for sample in pair]:

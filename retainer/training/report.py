@@ -11,7 +11,7 @@ from retainer.files.history import History
 from retainer.files.report import report_lines
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
-from retainer.schemas.events import FEEDS, USAGE_FIELDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.training import ChurnLabel
 from retainer.training.charts import charts
@@ -38,20 +38,21 @@ def history_notes(history: History) -> list[str]:
     first_day, last_day = usage_span(history.filled)
     span = f"with usage from {to_date(first_day)} to {to_date(last_day)}"
     notes = [f"{history.subscriber_count:,} subscribers, {span}.", *report_lines(history.report)]
-    for name, feed in zip(FEEDS, calendar_on(history.counts, last_day), strict=True):
-        if not history.rows_by_day(name):
-            notes.append(f"There is no {name} feed.")
-        elif feed.closed < last_day:
+    notes += [f"There is no {name} feed." for name in SEQUENCES if not history.rows_by_day(name)]
+    calendar = calendar_on(history.counts, last_day)
+    for feed in history.feeds:
+        name, days = feed.name, calendar[feed]
+        if days.days_late(last_day):
             notes.append(f"The {name} feed ends early, so its last days count as unknown.")
-        if feed.unhealthy:
-            days = ", ".join(str(to_date(day)) for day in feed.unhealthy[-_SHOWN_DAYS:])
+        if days.unhealthy:
+            latest = ", ".join(str(to_date(day)) for day in days.unhealthy[-_SHOWN_DAYS:])
             notes.append(
-                f"On {len(feed.unhealthy)} of its last days the {name} feed is well short of its "
-                f"usual records, so absent ones count as unknown. The latest: {days}."
+                f"On {len(days.unhealthy)} of its last days the {name} feed is well short of its "
+                f"usual records, so absent ones count as unknown. The latest: {latest}."
             )
-        for field, count in Counter(field for _, field in feed.broken).items():
+        for field, count in Counter(field for _, field in days.broken).items():
             notes.append(
-                f"On {count} of its last days, {USAGE_FIELDS[name][field]} in the {name} feed is "
+                f"On {count} of its last days, {feed.field_names[field]} in the {name} feed is "
                 "missing, zero or in another unit, and counts as unknown."
             )
     if ignored := history.ignored_by_training():

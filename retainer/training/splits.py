@@ -7,11 +7,12 @@ import numpy as np
 
 from retainer.features.labels import last_labelled_day
 from retainer.files.history import History
-from retainer.profiles.calendar import FilledCounts
 from retainer.profiles.record_health import deliveries
+from retainer.profiles.volumes import FilledCounts
 from retainer.schemas.contract import ModelName
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.feeds import Feeds
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.examples import Examples, Sample, offered_inputs
@@ -39,7 +40,7 @@ def usage_span(filled: FilledCounts) -> tuple[int, int]:
     """The first and last day of usage, apart from stray records."""
     if not filled:
         raise RetainerError(
-            "There is no usage to train on: the folder needs calls or data. "
+            "There is no usage to train on: the folder needs calls, data or another feed. "
             "To train on one table of subscribers, use `retainer table train`."
         )
     days = [day for _, day in deliveries(filled)]
@@ -59,6 +60,7 @@ def plan_samples(
     first_day: int,
     last_day: int,
     settings: Settings,
+    feeds: Feeds,
     unknown: Collection[int] = (),
 ) -> tuple[Sample, Sample]:
     """Empty samples of the training days and of the validation day.
@@ -70,7 +72,7 @@ def plan_samples(
     latest = last_labelled_day(model, validation, unknown)
     days = range(latest, first_day + LEAST_WINDOW_DAYS - 2, -CUT_OFF_STEP_DAYS)
     if not days and unknown:  # no room for the longer wait: the report counts what that drops
-        return plan_samples(model, first_day, last_day, settings)
+        return plan_samples(model, first_day, last_day, settings, feeds)
     if not days:
         records = " and ".join(dict.fromkeys(["usage", PREDICTIONS[model].evidence]))
         raise UntrainableError(
@@ -78,7 +80,7 @@ def plan_samples(
             f"look back on, {wait} to see what happened, {wait} more to validate), and the history "
             f"has {max(last_day - first_day + 1, 0)}, up to {to_date(last_day)}"
         )
-    offered = offered_inputs(model, settings.attributes, settings.training.segments or ())
+    offered = offered_inputs(model, settings.attributes, feeds, settings.training.segments or ())
     limit = settings.training.max_examples
     validation_limit = int(limit * VALIDATION_SHARE)
     return (

@@ -9,17 +9,20 @@ from hypothesis import strategies as st
 
 from retainer.alerts.explain import explain
 from retainer.alerts.reasons import NOTHING_STANDS_OUT, missing_inputs, reasons
-from retainer.features.builder import DERIVED_INPUTS, TENSOR_GROUPS, build_features
+from retainer.features.builder import TENSOR_GROUPS, build_features, derived_inputs
 from retainer.features.drift import reference_of
 from retainer.features.inputs import model_inputs
 from retainer.schemas.contract import LIVE_LABEL, MODELS, Description, ModelInput
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 from retainer.serving.in_process import InProcessPredictor
 from retainer.settings.root import Settings
 from tests.builders import TODAY, changes, closed_through, profile
 from tests.scoring.planted import planted_repository, population
 
 ATTRIBUTES = Settings(attributes={"vip": "flag", "last_complaint": "date"}).attributes
-DERIVED_GROUPS = sorted({i.group for i in DERIVED_INPUTS} | set(TENSOR_GROUPS.values()))
+DERIVED_GROUPS = sorted(
+    {i.group for i in derived_inputs(SHIPPED_FEEDS)} | set(TENSOR_GROUPS.values())
+)
 USUAL = (10, 600, 10, 600)
 USUAL_DATA = (5, 600, 1e7, 9e7)
 
@@ -206,7 +209,9 @@ def test_any_usage_reads_as_sense_and_percentages_are_true(calls, data, groups):
 
 def test_missing_inputs_are_named():
     subscriber = profile(changes(days(USUAL, USUAL), attributes={"age": 30.0, "gender": "f"}))
-    calendar = (closed_through(TODAY)[0], closed_through(TODAY, range(TODAY - 179, TODAY + 1))[1])
+    calendar = closed_through(TODAY, range(TODAY - 179, TODAY + 1)) | {
+        CALLS: closed_through(TODAY)[CALLS]
+    }
     numbers = [ModelInput(name, "number", name) for name in ("age", "lines")]
     categories = [ModelInput(name, "category", name) for name in ("plan", "gender")]
     description = Description("upgrade", 1, numbers, categories, [], ["calls", "data"])

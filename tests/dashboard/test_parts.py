@@ -15,6 +15,7 @@ from retainer.insights.band_history import BandCounts
 from retainer.insights.database import open_database
 from retainer.insights.drift import Bin, Drift
 from retainer.insights.scoreboard import BANDS, Scoreboard
+from retainer.schemas.feeds import DATA
 from retainer.schemas.outputs import ModelScore
 from retainer.scoring.subscriber import Window
 from retainer.serving.catalogue import VersionEntry
@@ -58,7 +59,9 @@ def test_a_category_in_a_tooltip_cannot_leave_its_attribute():
 
 def test_an_unknown_day_is_drawn_unlike_a_day_without_use():
     day = datetime.date(2026, 3, 1)
-    drawn = charts.usage(Window(day, day, {"up_bytes": [None, 0, 4e6, 1e6]}), "up_bytes")
+    drawn = charts.usage(
+        Window(day, day, {"up_bytes": [None, 0, 4e6, 1e6]}), DATA.field_named("up_bytes")
+    )
     assert drawn.shapes["unknown"] == "M0.00 100v-100.0h250.00V100Z"
     assert re.findall(r"M(\d+).00 100v-(\d+)", drawn.shapes["recent"]) == [
         ("500", "100"),

@@ -9,10 +9,10 @@ import polars as pl
 
 from retainer.files.history import open_history
 from retainer.schemas.days import to_date
-from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.settings.root import Settings
 from tests.deployment import YESTERDAY, call_event
 
+FEEDS = ("calls", "data")
 LIVE_DAYS = range(YESTERDAY - 2, YESTERDAY + 1)
 OLD_UNTIL = YESTERDAY - 120  # these days are left for the backfill that runs beside live traffic
 PLANTED_PER_SLICE = 2
@@ -90,7 +90,7 @@ def _events_of_day(rows, day):
     events = []
     for feed in FEEDS:
         for row in rows[feed].filter(pl.col("date") == to_date(day)).iter_rows(named=True):
-            for field_name in USAGE_FIELDS[feed]:  # a field each: losing any one of them shows
+            for field_name in rows[feed].columns[2:]:  # a field each: losing any one of them shows
                 event = {"subscriber_id": row["subscriber_id"], "date": str(row["date"])}
                 events.append((day, feed, event | {field_name: row[field_name] or 0}))
     return sorted(events, key=lambda event: event[2]["subscriber_id"])

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from kafka import KafkaAdminClient
 
-from retainer.features.usage import daily_totals
 from retainer.schemas.contract import MODELS
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.store.calendar import update_calendar
 from tests.deployment import YESTERDAY, Deployment, wait_until
 from tests.faults.faults import Chaos, Servers
@@ -86,7 +86,7 @@ def deploy(servers, name):
 
 
 def close_through(deployment, day):
-    deployment.with_redis(lambda redis: update_calendar(redis, (day, day)))
+    deployment.with_redis(lambda redis: update_calendar(redis, SHIPPED_FEEDS, day))
 
 
 def finish(deployment):
@@ -99,7 +99,7 @@ def finish(deployment):
         alert_ids[alert["subscriber_id"], alert["rule"]].add(alert["alert_id"])
     return Outcome(
         ids,
-        daily_totals(deployment.profiles(ids), deployment.calendar()),
+        deployment.windows(ids),
         deployment.last_scores(),
         {base64.b64decode(letter["value"]) for letter in deployment.messages("dead-letters")},
         alert_ids,

@@ -5,16 +5,19 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from retainer.features.activity import SILENT, UNKNOWN
 from retainer.features.builder import build_features
 from retainer.features.labels import LOST, UNDECIDED, label_day, labels_after
 from retainer.features.snapshot import calendar_on, drop_open_days, unknown_days
-from retainer.features.usage import SILENT, UNKNOWN, daily_totals
+from retainer.features.usage import daily_totals
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import DayCounts, FeedCalendar
 from retainer.profiles.changes import Changes, Usage
 from retainer.profiles.merge import merge
+from retainer.profiles.volumes import record_counts
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 from retainer.settings.training import ChurnLabel
-from tests.builders import TODAY, changes, closed_through, profile, usage
+from tests.builders import TODAY, calendar_of, changes, closed_through, profile
 
 LINES, DAYS = 400, 60
 EVERYONE = np.ones(LINES, bool)
@@ -33,8 +36,9 @@ def records(seed=0):
 def load(rows, days, totals):
     profiles = Profiles.blank([str(n) for n in range(LINES)])
     events = Usage.of(*map(np.ascontiguousarray, (rows, days, totals)))
-    merged = merge(profiles, Changes(profiles.ids, (events, usage())))
-    return profiles, DayCounts(merged.filled(EVERYONE), merged.volumes(EVERYONE))
+    merged = merge(profiles, Changes(profiles.ids, {CALLS: events}))
+    volumes = merged.volumes(EVERYONE)
+    return profiles, DayCounts(SHIPPED_FEEDS, record_counts(volumes), volumes)
 
 
 def spoilt(fields, factor, when=LAST_WEEK):
@@ -46,12 +50,12 @@ def spoilt(fields, factor, when=LAST_WEEK):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_ordinary_days_are_not_broken(seed):
-    assert calendar_on(load(*records(seed))[1], TODAY)[0].broken == ()
+    assert calendar_on(load(*records(seed))[1], TODAY)[CALLS].broken == ()
 
 
 def test_a_week_of_zeros_is_unknown_for_everyone():
     profiles, calendar = spoilt([0, 1, 2, 3], 0)
-    assert calendar[0].recently_unhealthy() == list(LAST_WEEK)
+    assert calendar[CALLS].recently_unhealthy() == list(LAST_WEEK)
     features = build_features(profiles, calendar, {})
     assert (features.usage.activity[:, -7:] == UNKNOWN).all()
     assert np.isnan(features.numbers["out_calls.change_7d"]).all()
@@ -60,8 +64,8 @@ def test_a_week_of_zeros_is_unknown_for_everyone():
 @pytest.mark.parametrize("factor", [np.nan, 0, 1 / 60, 1000])
 def test_a_field_that_stops_or_changes_its_unit_is_unknown_and_the_others_count(factor):
     profiles, calendar = spoilt([1], factor)
-    assert calendar[0].broken == tuple((day, 1) for day in LAST_WEEK)
-    assert np.isnan(daily_totals(profiles, calendar)[:, 0, -7:, 1]).all()  # with no record too
+    assert calendar[CALLS].broken == tuple((day, 1) for day in LAST_WEEK)
+    assert np.isnan(daily_totals(profiles, calendar)[CALLS][:, -7:, 1]).all()  # with no record too
     found, sound = (build_features(*pair, {}) for pair in ((profiles, calendar), spoilt([1], 1)))
     assert np.isnan(found.numbers["out_seconds.change_7d"]).all()
     for name in ("out_calls.change_7d", "in_seconds.mean_30d", "any.idle_days", "any.active_7d"):
@@ -70,7 +74,7 @@ def test_a_field_that_stops_or_changes_its_unit_is_unknown_and_the_others_count(
 
 def test_once_most_days_have_the_new_unit_the_old_ones_are_the_unknown():
     _, calendar = spoilt([1], 1000, range(TODAY - 39, TODAY + 1))
-    assert [day for day, _ in calendar[0].broken] == list(range(TODAY - 59, TODAY - 39))
+    assert [day for day, _ in calendar[CALLS].broken] == list(range(TODAY - 59, TODAY - 39))
 
 
 def test_lines_whose_only_use_is_in_the_broken_fields_are_not_silent():
@@ -91,7 +95,7 @@ def test_volumes_add_up_to_what_is_stored_in_any_order_of_growing_totals(seed):
     for _ in range(4):
         at = rng.integers(len(rows), size=len(rows))
         part = totals[at] * rng.choice(np.float32([0, 0.5, 1, np.nan]), (len(at), 4))
-        events = Changes(profiles.ids, (Usage.of(rows[at], days[at], part), usage()))
+        events = Changes(profiles.ids, {CALLS: Usage.of(rows[at], days[at], part)})
         summed.update(merge(profiles, events).volumes(EVERYONE))
     assert +summed == profiles.volumes(EVERYONE)
 
@@ -133,7 +137,7 @@ def test_a_label_waits_for_the_unknown_days_after_its_horizon():
     leaver = profile(changes(calls=[(TODAY + ahead, [1] * 4) for ahead in range(-60, 26)]))
 
     def label_on(day):
-        calendar = FeedCalendar(day, TODAY - 60, tuple(holidays)), FeedCalendar()
+        calendar = calendar_of(FeedCalendar(day, TODAY - 60, tuple(holidays)))
         return labels_after("churn", leaver, calendar, TODAY, ChurnLabel())
 
     assert label_day("churn", TODAY) == TODAY + 60

@@ -7,16 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retainer.features.builder import (
-    DERIVED_INPUTS,
     attribute_inputs,
     build_features,
+    derived_inputs,
     training_inputs,
 )
 from retainer.features.usage import daily_totals
 from retainer.profiles.calendar import EMPTY_CALENDAR, FeedCalendar
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 from retainer.settings.root import Settings
-from tests.builders import TODAY, changes, closed_through, profile
+from tests.builders import TODAY, calendar_of, changes, closed_through, profile
 
 YESTERDAY = TODAY - 1
 
@@ -39,7 +40,7 @@ def daily(first, last, total=4):
 )
 def test_sequences_and_means_agree_with_numpy(records, unhealthy):
     events, calendar = changes(calls=records.items()), closed_through(TODAY, unhealthy)
-    window = daily_totals(profile(events), calendar)[0, 0].astype(float)
+    window = daily_totals(profile(events), calendar)[CALLS][0].astype(float)
     with warnings.catch_warnings(action="ignore"):  # of slices with nothing known
         low, high = np.nanmin(window, axis=0), np.nanmax(window, axis=0)
         scaled = (window - low) / np.where(high > low, high - low, 1)
@@ -47,19 +48,19 @@ def test_sequences_and_means_agree_with_numpy(records, unhealthy):
         means = [np.nanmean(span, axis=0) for span in (window[-7:], window[-30:], window[:-30])]
     found = features(events, calendar)
     np.testing.assert_allclose(found.tensors["calls"][0], steps, atol=1e-3)
-    np.testing.assert_allclose(found.usage.means[0, 0], means, rtol=1e-5)
+    np.testing.assert_allclose(found.usage.feeds[CALLS].means[0], means, rtol=1e-5)
 
 
 def test_every_derived_input_is_computed():
     numbers = features(changes(), EMPTY_CALENDAR).numbers
-    assert {column.name for column in DERIVED_INPUTS} <= numbers.keys()
+    assert {column.name for column in derived_inputs(SHIPPED_FEEDS)} <= numbers.keys()
     assert {column.dtype for column in numbers.values()} == {np.dtype(np.float32)}
 
 
 def test_todays_calls_do_not_make_todays_data_look_like_zero():
     events = changes(calls=daily(TODAY - 90, TODAY), data=daily(TODAY - 90, YESTERDAY))
     found = features(events, closed_through(YESTERDAY))
-    assert found.usage.ends.tolist() == [[TODAY, YESTERDAY]]
+    assert [summary.ends[0] for summary in found.usage.feeds.values()] == [TODAY, YESTERDAY]
     assert found.numbers["data.idle_days"][0] == 0
     assert found.numbers["data.active_7d"][0] == 1
 
@@ -72,13 +73,15 @@ def test_an_outage_is_not_silence():
 
 
 def test_a_stray_or_a_new_feed_hides_no_silence():
-    calls, every_other = closed_through(TODAY)[0], daily(TODAY - 179, TODAY - 11)[::2]
-    alone = features(changes(calls=every_other), (calls, FeedCalendar())).usage.activity
-    stray = features(changes(calls=every_other), (calls, FeedCalendar(TODAY - 50, TODAY - 50)))
+    calls, every_other = closed_through(TODAY)[CALLS], daily(TODAY - 179, TODAY - 11)[::2]
+    alone = features(changes(calls=every_other), calendar_of(calls, FeedCalendar())).usage.activity
+    stray = features(
+        changes(calls=every_other), calendar_of(calls, FeedCalendar(TODAY - 50, TODAY - 50))
+    )
     assert (stray.usage.activity == alone).all()
     assert stray.numbers["any.idle_days"][0] == 11
     both = changes(calls=every_other, data=daily(TODAY, TODAY))
-    new = features(both, (calls, FeedCalendar(TODAY, TODAY - 3)))
+    new = features(both, calendar_of(calls, FeedCalendar(TODAY, TODAY - 3)))
     assert (new.usage.activity[0, :-1] == alone[0, :-1]).all()
 
 
@@ -102,9 +105,7 @@ def test_days_before_joining_and_before_history_are_unknown():
     joined = features(
         changes(calls=recent, attributes={"joined": TODAY - 9}), closed_through(TODAY)
     )
-    short_history = features(
-        changes(calls=recent), (FeedCalendar(TODAY, TODAY - 9), FeedCalendar())
-    )
+    short_history = features(changes(calls=recent), calendar_of(FeedCalendar(TODAY, TODAY - 9)))
     for found in (joined, short_history):
         assert found.numbers["out_calls.mean_30d"][0] == 4
         assert np.isnan(found.numbers["out_calls.change_30d"][0])

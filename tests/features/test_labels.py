@@ -19,11 +19,13 @@ from retainer.features.labels import (
 )
 from retainer.features.snapshot import calendar_on, profiles_on
 from retainer.profiles.calendar import DayCounts, FeedCalendar
-from retainer.profiles.changes import NO_USAGE, AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 from retainer.settings.load import parse_settings
 from retainer.settings.training import ChurnLabel
+from tests.builders import calendar_of
 
 DAY = 20_000
 SILENCE, RATIO = ChurnLabel(), ChurnLabel(rule="ratio")
@@ -35,9 +37,9 @@ def label_of(future, rule=SILENCE, **dates):
     days = DAY + np.array(active, np.int32)
     calls = Usage.of(np.zeros(len(days), np.int32), days, np.ones((len(days), 4), np.float32))
     leaving = [AttributeUpdate(0, DAY, 0, {name: DAY + at for name, at in dates.items()})]
-    later = profiles_on(Changes(["x"], (calls, NO_USAGE), leaving), DAY + len(future))
+    later = profiles_on(Changes(["x"], {CALLS: calls}, leaving), DAY + len(future))
     outage = tuple(DAY + i for i, state in enumerate(future, 1) if state == "?")
-    calendar = FeedCalendar(DAY + len(future), DAY - 100, outage), FeedCalendar()
+    calendar = calendar_of(FeedCalendar(DAY + len(future), DAY - 100, outage))
     return churn_labels(later, calendar, DAY, rule)[0]
 
 
@@ -94,9 +96,9 @@ def test_ratio_thresholds_must_be_in_order():
 def test_each_profile_may_have_its_own_day():
     days = np.tile(np.arange(DAY - 100, DAY + 1, dtype=np.int32), 2)
     calls = Usage.of(np.repeat(np.arange(2, dtype=np.int32), 101), days, np.ones((202, 4), "f4"))
-    later = profiles_on(Changes(["x", "y"], (calls, NO_USAGE)), DAY + 60)
+    later = profiles_on(Changes(["x", "y"], {CALLS: calls}), DAY + 60)
     filled = Counter({(0, day): 2 for day in range(DAY - 100, DAY + 61)})
-    calendar = calendar_on(DayCounts(filled, Counter()), DAY + 60)
+    calendar = calendar_on(DayCounts(SHIPPED_FEEDS, filled, Counter()), DAY + 60)
     assert churn_labels(later, calendar, [DAY, DAY - 40], SILENCE).tolist() == [LOST, RETAINED]
 
 

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 from retainer.files.history import open_history
-from retainer.schemas.events import SOURCES
 from retainer.settings.load import parse_settings
 
 
@@ -35,14 +34,15 @@ def read(write):
     """Gives ({source: rows}, report) for those files and settings. A row has no null fields."""
 
     def read(files, toml=""):
-        with open_history([write(files)], parse_settings(tomllib.loads(toml))) as history:
+        settings = parse_settings(tomllib.loads(toml))
+        with open_history([write(files)], settings) as history:
             rows = {
                 source: [
                     {name: _plain(cell) for name, cell in row.items() if cell is not None}
                     for frame in history.messages(source)
                     for row in frame.iter_rows(named=True)
                 ]
-                for source in SOURCES
+                for source in settings.sources
             }
             return rows, history.report
 

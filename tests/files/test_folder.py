@@ -13,6 +13,7 @@ import retainer.cli.history  # noqa: F401 (registers the commands)
 from retainer.cli.app import app
 from retainer.files import daily_totals, spill
 from retainer.files.history import open_history
+from retainer.schemas import feeds
 from retainer.schemas.days import to_date, to_day
 from retainer.settings.load import parse_settings
 from retainer.settings.root import Settings
@@ -27,7 +28,7 @@ def daily_calls(history, subscribers):
     for chunk in history.chunks(subscribers):
         assert len(chunk.ids) <= subscribers
         ids += chunk.ids
-        for row, day, totals in zip(*chunk.usage[0][:3], strict=True):
+        for row, day, totals in zip(*chunk.usage[feeds.CALLS][:3], strict=True):
             assert (chunk.ids[row], day) not in days
             days[chunk.ids[row], day] = totals.tolist()
     assert len(ids) == len(set(ids)) == history.subscriber_count
@@ -112,4 +113,4 @@ def test_a_simulated_folder_passes_check():
     CliRunner().invoke(app, ["simulate", "sim", "--subscribers", "50"], catch_exceptions=False)
     shown = CliRunner().invoke(app, ["check", "sim"], catch_exceptions=False).stdout
     assert "50 simulated subscribers" in shown
-    assert shown.count(" 0 rejected") == 4
+    assert shown.count(" 0 rejected") == 7

@@ -89,7 +89,9 @@ def test_a_file_is_told_by_name_folder_or_columns(read, name):
 
 
 def test_other_files_are_skipped_with_a_note(read):
-    files = dict.fromkeys(["calls.csv", "calls.csv.bak", "sms.csv"], CALLS) | {"notes.txt": "Hi"}
+    files = dict.fromkeys(["calls.csv", "calls.csv.bak", "roaming.csv"], CALLS) | {
+        "notes.txt": "Hi"
+    }
     rows, report = read(files, "files.calls.rows = 'events'")
     assert rows["calls"] == [DAY | {"out_calls": 3}]
     assert len(report.notes) == 3

@@ -6,7 +6,7 @@ from retainer.history.simulator import simulate, true_risk
 from retainer.history.simulator.facts import population_facts
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import SOURCES
+from retainer.settings.root import Settings
 
 LAST = 20_000
 ID = "subscriber_id"
@@ -72,7 +72,7 @@ def test_an_offer_changes_only_its_subscribers_future(tmp_path):
     offered = read(plain, "subscribers")[ID].unique().sort().to_list()[::2]
     simulate(treated, 6000, last_day=LAST, days=90, offers=dict.fromkeys(offered, (day, 0.5)))
     untouched = (pl.col("date") < to_date(day)) | ~pl.col(ID).is_in(offered)
-    for source in SOURCES:
+    for source in Settings().sources:
         assert_frame_equal(*(read(run, source).filter(untouched) for run in (plain, treated)))
     before, after = (
         len(read(run, "subscribers").drop_nulls("left").filter(~untouched))

@@ -27,8 +27,8 @@ def drift(now, active=True, version=3, attributes=None):
     profiles = Profiles.blank([""] * SIZE)
     for details in profiles.details if attributes else ():
         details.attributes = attributes
-    profiles.fixed["version"][:, 1] = version
-    profiles.fixed["probability"][:, 1] = now.pop("probability")
+    profiles.scores["version"][:, 1] = version
+    profiles.scores["probability"][:, 1] = now.pop("probability")
     categories = {"plan": now.pop("plan")}
     features = SimpleNamespace(active=np.broadcast_to(active, SIZE), numbers=now)
     features.categories = categories

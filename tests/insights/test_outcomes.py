@@ -8,6 +8,7 @@ from retainer.insights.verdicts import judge_due
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.schemas.days import to_date
+from retainer.schemas.feeds import DATA
 from retainer.settings.load import parse_settings
 from tests.builders import TODAY, changes, closed_through, profile
 from tests.insights.messages import alert
@@ -77,7 +78,7 @@ def test_young_alerts_wait_even_if_their_outcome_is_known(database):
 
 def test_it_waits_for_the_later_feed(database):
     record_alerts(database, [alert("a", RAISED)])
-    calendar = closed_through(RAISED + 61)[0], closed_through(RAISED + 58)[1]
+    calendar = closed_through(RAISED + 61) | {DATA: closed_through(RAISED + 58)[DATA]}
     found = judge(database, {"a": calling(RAISED, RAISED + 61)}, calendar)
     assert counts(found["retention"].sent) == (0, 0, 0, 1)
 

@@ -1,6 +1,7 @@
 """Broken input, on real servers: it is named, raises no alerts, and an operator can clear it."""
 
 from retainer.schemas.days import to_date
+from retainer.schemas.feeds import CALLS
 from tests.deployment import YESTERDAY, call_event, wait_until
 
 IDS = [f"line-{n}" for n in range(400)]
@@ -26,7 +27,7 @@ def test_a_broken_field_is_named_and_heals_and_a_new_level_is_accepted(deploymen
 
     send_yesterday(deployment, IDS[:200], out_calls=3, out_seconds=200)
     assert "is now the usual one" in deployment.run("accept-level", "calls").stdout
-    wait_until(lambda: not deployment.calendar()[0].unhealthy_or_broken())
+    wait_until(lambda: not deployment.calendar()[CALLS].unhealthy_or_broken())
     assert deployment.drain().healthy
 
 

@@ -11,6 +11,7 @@ from retainer.kafka.decoder import Decoder
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.merge import merge
 from retainer.schemas.days import clock_ms
+from retainer.schemas.feeds import CALLS
 from retainer.scoring.scorer import Scorer
 from retainer.store.commit import Update, commit, merge_quietly
 from retainer.store.migration import migrate
@@ -90,7 +91,7 @@ class TwoFetches:
 
     async def progress(self):
         """The offset, and everyone's stored numbers of outgoing calls."""
-        totals = daily_totals(await read_profiles(self.redis, IDS), EMPTY_CALENDAR)[:, 0, -1, 0]
+        totals = daily_totals(await read_profiles(self.redis, IDS), EMPTY_CALENDAR)[CALLS][:, -1, 0]
         return (await read_state(self.redis)).offset(self.partition), set(map(str, totals))
 
 

@@ -10,6 +10,7 @@ from retainer.insights.export import export_scores
 from retainer.profiles.batch import Profiles
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError, UnavailableError
+from retainer.schemas.feeds import CALLS
 from retainer.settings.rules import AlertPolicy
 from tests.builders import TODAY, closed_through
 from tests.deployment import YESTERDAY, call_event
@@ -69,7 +70,8 @@ CONTEXT = (AlertPolicy(), closed_through(TODAY), TODAY)
 async def pages(*id_lists, then=None):
     for ids in id_lists:
         page = Profiles.blank(ids)
-        page.fixed["newest"] = TODAY
+        page.windows.make_room([CALLS.key])
+        page.windows.newest[:] = TODAY
         yield page
     if then:
         raise then

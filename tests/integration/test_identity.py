@@ -16,9 +16,10 @@ from retainer.cli._erasures import erased_ids
 from retainer.features.usage import daily_totals
 from retainer.insights.database import open_database
 from retainer.local.processes import LOOPBACK, free_port
-from retainer.profiles.layout import ADDED_IN_3, SIZE
+from retainer.profiles.formats import FORMAT_2
 from retainer.schemas.contract import MODELS
-from retainer.schemas.days import to_day
+from retainer.schemas.days import NO_DAY, to_day
+from retainer.schemas.feeds import CALLS
 from retainer.settings.load import parse_settings
 from retainer.store import commit, migration
 from retainer.store.counts import read_filled
@@ -70,12 +71,11 @@ def test_setting_a_country_waits_for_a_migration_that_merges_the_spellings(deplo
 
 def in_format_2(events, attributes=(), alerts=()):
     """As the first release stored it. tests/profiles has a value that it really wrote."""
-    stored = profile(events)
-    stored.fixed["revision"] = 7
-    [value] = stored.to_bytes()
-    details = [dict(attributes), [], dict(alerts), [], b""]
-    fixed = b"\2" + value[1 : ADDED_IN_3.start] + value[ADDED_IN_3.stop : SIZE]
-    return fixed + msgspec.msgpack.encode(details)
+    window, fixed = profile(events).windows[CALLS.key], np.zeros((), FORMAT_2)
+    fixed["format"], fixed["revision"], fixed["newest"] = 2, 7, (window.newest[0], NO_DAY)
+    fixed["as_of"] = fixed["erased_through"] = NO_DAY
+    fixed["rings"][0] = np.roll(window.codes[0], window.newest[0] + 1, axis=0)
+    return fixed.tobytes() + msgspec.msgpack.encode([dict(attributes), [], dict(alerts), [], b""])
 
 
 def write_first_release(deployment):
@@ -95,7 +95,7 @@ def assert_migrated(deployment):
     ids = ["007", "contacted", "refuser", "reissued"]
     assert deployment.stored_ids() == ids
     profiles = deployment.profiles(ids)
-    totals = daily_totals(profiles, deployment.calendar())[:, 0, :, 0]
+    totals = daily_totals(profiles, deployment.calendar())[CALLS][:, :, 0]
     assert np.nansum(totals, axis=1).tolist() == [7, 2, 2, 2]
     assert profiles.details[3].attributes.keys() == {"left", "joined"}
     for name in ids:
@@ -209,8 +209,8 @@ def test_the_nodobo_log_in_three_spellings_with_opt_outs(deployment, real_data, 
         assert deployment.stored_ids() == ids
         assert len(ids) == 27
         np.testing.assert_array_equal(
-            daily_totals(deployment.profiles(ids), deployment.calendar()),
-            daily_totals(plain.profiles(people), plain.calendar()),
+            deployment.windows(ids),
+            plain.windows(people),
         )
         found, expected = (
             [[scores[name][model]["probability"] for model in MODELS] for name in names]

@@ -21,6 +21,7 @@ from retainer.files.history import open_history
 from retainer.jobs import send
 from retainer.schemas.contract import MODELS
 from retainer.schemas.days import to_date, to_day
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 from retainer.scoring.scorer import Scorer
 from retainer.serving.in_process import InProcessPredictor
 from retainer.serving.repository import ModelRepository
@@ -41,7 +42,7 @@ def offline(history, models):
         [changes] = files.chunks()
         profiles, calendar = profiles_on(changes, YESTERDAY), calendar_on(files.counts, YESTERDAY)
     asyncio.run(scorer.assess(profiles, calendar, datetime.now(settings.time_zone)))
-    return dict(zip(profiles.ids, profiles.fixed["probability"].tolist(), strict=True))
+    return dict(zip(profiles.ids, profiles.scores["probability"].tolist(), strict=True))
 
 
 def assert_scores_equal(deployment, expected):
@@ -57,6 +58,7 @@ def test_streamed_scores_equal_offline_ones(deployment, history, offline):
     deployment.start_worker()
     deployment.drain(closed_through=YESTERDAY)
     assert_scores_equal(deployment, offline)
+    assert list(deployment.status().feeds) == [feed.name for feed in SHIPPED_FEEDS]
 
     alerts = [json.loads(line) for line in tail(deployment, "alerts")]
     assert {alert["rule"] for alert in alerts} == {"retention", "upgrade"}
@@ -131,8 +133,10 @@ def test_the_nodobo_call_log(deployment, real_data):
 
     assert deployment.stored_ids() == sorted(expected)
     profiles, calendar = deployment.profiles(list(expected)), deployment.calendar()
-    assert (window_ends(profiles, calendar)[:, 0] == last_day).all()
-    for days, window in zip(expected.values(), daily_totals(profiles, calendar)[:, 0], strict=True):
+    assert (window_ends(profiles, CALLS, calendar[CALLS]) == last_day).all()
+    for days, window in zip(
+        expected.values(), daily_totals(profiles, calendar)[CALLS], strict=True
+    ):
         wanted = [days[day] for day in range(last_day - 179, last_day + 1)]
         np.testing.assert_allclose(np.nan_to_num(window), wanted, rtol=0.0005)
     scores = deployment.last_scores()

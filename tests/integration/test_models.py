@@ -243,7 +243,7 @@ def test_a_swap_under_load_loses_nothing(tmp_path, repository, kafka, redis):
         found = asyncio.run(scorer.assess(profiles, deployment.calendar(), now))
         assert found.features.numbers["out_calls.mean_30d"].tolist() == list(sent.values())
         streamed = [scores[name]["churn"]["probability"] for name in sent]
-        np.testing.assert_allclose(streamed, profiles.fixed["probability"][:, 0], atol=1e-5)
+        np.testing.assert_allclose(streamed, profiles.scores["probability"][:, 0], atol=1e-5)
         return np.array(streamed[:40])
 
     with Deployment(tmp_path, kafka.address, redis.url, f"{LOOPBACK}:{port}") as deployment:

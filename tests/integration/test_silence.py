@@ -13,12 +13,13 @@ from retainer.jobs.send import to_messages
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.schemas.days import to_date
-from retainer.schemas.events import FEEDS, SOURCES
+from retainer.schemas.feeds import CALLS, DATA
 from retainer.settings.root import Settings
 from retainer.store.commit import merge_quietly
 from retainer.store.connection import Connection
 from tests.deployment import YESTERDAY, call_event, wait_until
 
+FEEDS = ("calls", "data")
 HELD_BACK = 4  # days
 
 
@@ -27,7 +28,7 @@ def split_history(history, tmp_path_factory):
     """A folder to backfill from, and the usage of the days after it."""
     folder, later = tmp_path_factory.mktemp("earlier"), {}
     with open_history([history], Settings()) as files:
-        for source in SOURCES:
+        for source in (*FEEDS, "subscribers", "handsets"):
             earlier = pl.concat(files.messages(source, last_day=YESTERDAY - HELD_BACK))
             earlier.write_parquet(folder / f"{source}.parquet")
         later = {feed: pl.concat(files.messages(feed, YESTERDAY - HELD_BACK + 1)) for feed in FEEDS}
@@ -58,7 +59,9 @@ def test_an_outage_is_seen_raises_no_wave_and_heals(deployment, split_history):
     arrives &= pl.col("date") != to_date(YESTERDAY - 2)
     for feed in FEEDS:
         send(deployment, feed, later[feed].filter(arrives))
-    wait_until(lambda: all(feed.closed == YESTERDAY for feed in deployment.calendar()))
+    wait_until(
+        lambda: all(deployment.calendar()[feed].closed == YESTERDAY for feed in (CALLS, DATA))
+    )
     status = deployment.drain()
     assert [len(status.feeds[feed].unhealthy_days) for feed in FEEDS] == [HELD_BACK] * 2
     assert any("too few records" in problem for problem in status.problems)
@@ -70,7 +73,7 @@ def test_an_outage_is_seen_raises_no_wave_and_heals(deployment, split_history):
 
     for feed in FEEDS:
         send(deployment, feed, later[feed].filter(~arrives))
-    wait_until(lambda: not any(feed.unhealthy for feed in deployment.calendar()))
+    wait_until(lambda: not any(feed.unhealthy for feed in deployment.calendar().values()))
     assert deployment.drain().healthy
 
 

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retainer.features.builder import build_features
-from retainer.kafka.cluster import input_topics
 from retainer.kafka.decoder import Decoder
+from retainer.kafka.topics import input_topics
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.merge import merge
-from retainer.schemas.events import SOURCES, field_names
+from retainer.schemas import feeds
+from retainer.schemas.events import field_names
 from retainer.settings.load import parse_settings
 from retainer.settings.root import Settings
 from tests.builders import NOW_MS, TODAY, record
@@ -56,14 +57,14 @@ def test_a_bad_message_names_its_cause_and_its_neighbours_pass(value, kind, name
     [letter] = decoded.dead_letters
     assert (letter.kind, letter.offset, letter.value) == (kind, 1, bad.value)
     assert named in letter.reason
-    assert len(decoded.changes.usage[0].row) == 2
+    assert len(decoded.changes.usage[feeds.CALLS].row) == 2
 
 
 def test_extra_fields_are_fine_and_absent_ones_unknown():
     changes = DECODER.decode([[record(CALLS, GOOD | {"cell": {"id": 4}})]], NOW_MS).changes
     assert changes.ids == ["007"]
-    assert changes.usage[0].day.tolist() == [TODAY]
-    np.testing.assert_array_equal(changes.usage[0].totals, [[3, 61.5, np.nan, np.nan]])
+    assert changes.usage[feeds.CALLS].day.tolist() == [TODAY]
+    np.testing.assert_array_equal(changes.usage[feeds.CALLS].totals, [[3, 61.5, np.nan, np.nan]])
 
 
 def test_attributes_are_typed_and_only_those_given_are_set():
@@ -93,7 +94,13 @@ def test_topic_and_field_names_can_be_theirs():
     assert "msisdn" in decoded.dead_letters[0].reason
 
 
-FIELDS = sorted({name for source in SOURCES for name in field_names(source, SETTINGS.attributes)})
+FIELDS = sorted(
+    {
+        name
+        for source in SETTINGS.sources.values()
+        for name in field_names(source, SETTINGS.attributes)
+    }
+)
 values = st.one_of(
     st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.dates().map(str)
 )
@@ -104,10 +111,10 @@ near_misses = st.dictionaries(st.sampled_from(FIELDS), values, max_size=3).map(
 
 @given(st.lists(st.one_of(st.binary(), near_misses), min_size=1))
 def test_any_bytes_become_an_event_or_a_dead_letter(messages):
-    topics = input_topics(SETTINGS.kafka)
+    topics = list(input_topics(SETTINGS))
     decoded = DECODER.decode([[record(t, value) for value in messages] for t in topics], NOW_MS)
     changes = decoded.changes
-    events = [*changes.usage[0].row, *changes.usage[1].row, *changes.sightings]
+    events = [*(row for usage in changes.usage.values() for row in usage.row), *changes.sightings]
     # A `subscribers` message may be both, for one bad field, or neither, if its fields are empty.
     letters = [letter for letter in decoded.dead_letters if letter.topic != SUBSCRIBERS]
     assert len(events + changes.erasures + letters) == (len(topics) - 1) * len(messages)

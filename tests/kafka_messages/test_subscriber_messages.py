@@ -9,6 +9,7 @@ from retainer.kafka.decoder import Decoder
 from retainer.profiles.batch import Profiles
 from retainer.profiles.merge import merge
 from retainer.schemas.days import to_date
+from retainer.schemas.feeds import CALLS
 from retainer.settings.load import parse_settings
 from tests.builders import NOW_MS, TODAY, closed_through, record
 
@@ -148,7 +149,7 @@ def test_a_wrong_clock_freezes_nothing(timestamp):
 
     line.gets({"date": day(), "out_calls": 3, "correction": True}, timestamp, "calls")
     line.gets({"date": day(), "out_calls": 5}, topic="calls")
-    assert daily_totals(line.profiles, closed_through(TODAY))[0, 0, -1, 0] == 5
+    assert daily_totals(line.profiles, closed_through(TODAY))[CALLS][0, -1, 0] == 5
 
 
 def test_a_wrong_clock_does_not_beat_what_follows_it_in_a_backlog():

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from retainer.profiles.calendar import DayCounts, FeedCalendar, build_calendar
-from retainer.schemas.days import NO_DAY
+from retainer.schemas.feeds import CALLS
 from tests.builders import TODAY
 
 
 def calls_calendar(counts, closed=TODAY, accepted=()):
     filled = Counter({(0, day): n for day, n in counts.items() if n})
-    return build_calendar(DayCounts(filled, Counter()), [closed, NO_DAY], [accepted, ()])[0]
+    counted = DayCounts([CALLS], filled, Counter())
+    return build_calendar(counted, {CALLS: closed}, {CALLS: accepted})[CALLS]
 
 
 def scaled(counts, days, share):

@@ -39,7 +39,7 @@ def test_a_profile_opens_whole(stored):
     assert (str(view.score.as_of), view.score.active) == ("2024-10-04", True)
     assert (view.score.churn.probability, view.score.upgrade.percentile) == (0.25, 12.5)
     assert (view.score.churn.version, view.score.upgrade.version) == (3, 4)
-    assert profiles.fixed["trail"][0, 0, 0] == 0.125
+    assert profiles.scores["trail"][0, 0, 0] == 0.125
     assert profiles.details[0].alerts == {
         "retention": RuleState(TODAY - 5, False, TODAY - 9, "daily_budget")
     }

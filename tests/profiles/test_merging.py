@@ -11,6 +11,8 @@ from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import AttributeUpdate, Changes, Erased
 from retainer.profiles.details import MAX_HANDSETS, handset_identity
 from retainer.profiles.merge import merge
+from retainer.profiles.volumes import record_counts
+from retainer.schemas.feeds import CALLS
 from tests.builders import TODAY, changes, closed_through, profile
 
 NAN = math.nan
@@ -20,7 +22,7 @@ totals = st.tuples(*[st.one_of(st.integers(0, 2048), st.just(NAN))] * 4)
 
 
 def calls_of(profiles, calendar=EMPTY_CALENDAR):
-    return daily_totals(profiles, calendar)[0, 0]
+    return daily_totals(profiles, calendar)[CALLS][0]
 
 
 @given(st.lists(st.lists(st.tuples(days, totals), min_size=1), min_size=1, max_size=6), days)
@@ -68,7 +70,7 @@ def test_each_event_is_counted_by_what_became_of_it():
     merged = merge(profiles, changes(calls=[*events, (TODAY - 180, (1,) * 4)]))
     outcomes = ("filled", "updated", "repeated", "lower", "too_old")
     assert merged.tally(EVERYONE) == {f"calls.{outcome}": 1 for outcome in outcomes}
-    assert merged.filled(EVERYONE) == {(0, TODAY - 1): 1}
+    assert record_counts(merged.volumes(EVERYONE)) == {(0, TODAY - 1): 1}
 
 
 def test_a_day_that_has_left_everyones_window_makes_no_profile():

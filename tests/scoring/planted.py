@@ -10,6 +10,7 @@ from retainer.features.snapshot import profiles_on
 from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
 from retainer.profiles.details import Handset
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES
+from retainer.schemas.feeds import CALLS, DATA, SHIPPED_FEEDS
 from retainer.serving.repository import ModelRepository
 from retainer.training.calibration import calibrate
 from retainer.training.examples import Examples, offered_inputs
@@ -38,7 +39,7 @@ def population(count, seed):
     bought = TODAY - rng.integers(60, 400, count) - 700 * old_handset
     changes = Changes(
         [str(n) for n in range(count)],
-        (Usage.of(row, TODAY - ago, calls), Usage.of(row, TODAY - ago, data)),
+        {CALLS: Usage.of(row, TODAY - ago, calls), DATA: Usage.of(row, TODAY - ago, data)},
         [AttributeUpdate(n, 0, 0, {"age": float(rng.integers(18, 80))}) for n in range(count)],
         [Sighting(n, Handset("Elm", "One", day, day)) for n, day in enumerate(bought.tolist())],
     )
@@ -53,7 +54,7 @@ def planted_repository(model, base_folder):
     """A repository whose version 1 of that model has learnt its cause."""
     profiles, features, causes = population(1200, seed=0)
     labels = np.random.default_rng(1).random(len(profiles)) < np.where(causes[model], 0.9, 0.03)
-    offered = offered_inputs(model, DEFAULT_ATTRIBUTES)
+    offered = offered_inputs(model, DEFAULT_ATTRIBUTES, SHIPPED_FEEDS)
     inputs, ids = model_inputs(features, offered), np.array(profiles.ids, object)
     examples = Examples(offered, inputs, ids, features.as_of, labels.astype(np.int8))
     held = np.arange(len(ids)) % 5 == 0

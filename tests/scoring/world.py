@@ -13,6 +13,7 @@ from retainer.profiles.changes import Changes, ConsentUpdate, Sighting, Usage
 from retainer.profiles.details import Dated, Handset
 from retainer.profiles.merge import merge
 from retainer.schemas.days import start_of
+from retainer.schemas.feeds import CALLS, DATA
 from retainer.scoring.scorer import Scorer
 from retainer.settings.load import parse_settings
 from tests.builders import TODAY, closed_through
@@ -63,7 +64,7 @@ class World:
         count = len(self.profiles)
         rows, totals = np.arange(count, dtype=np.int32), np.ones((count, 4), np.float32)
         calls = Usage.of(rows, np.full(count, day, np.int32), totals)
-        merge(self.profiles, Changes(self.profiles.ids, (calls, calls)))
+        merge(self.profiles, Changes(self.profiles.ids, {CALLS: calls, DATA: calls}))
 
     def set(self, **attributes):
         """A list gives each subscriber a value of their own."""

@@ -29,7 +29,7 @@ from retainer.schemas.contract import (
     Description,
     summary_name,
 )
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.schemas.vocabulary import encode_text
 from retainer.serving.client import ServingClient
 from retainer.settings.servers import ServingSettings
@@ -122,7 +122,7 @@ def test_resuming_gives_the_same_from_codes_and_does_use_summaries(channel, mode
         pytest.skip("This version has no RESUME")
     inputs = inputs_for(signatures(channel, model)[1][PREDICT], 70)
     whole = call(PREDICT, inputs)
-    feeds = [feed for feed in FEEDS if feed in inputs]
+    feeds = [feed for feed in SEQUENCES if feed in inputs]
     unknown = np.full((70, description.summary_width), np.nan, np.float32)
     inputs = encode_text(inputs, description.vocabularies)
     first = call(RESUME, inputs | {summary_name(feed): unknown for feed in feeds})

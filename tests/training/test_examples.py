@@ -16,6 +16,7 @@ from retainer.history.simulator import simulate, true_risk
 from retainer.profiles.changes import AttributeUpdate, Sighting
 from retainer.profiles.details import Handset
 from retainer.schemas.contract import MODELS
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.settings.root import Settings
 from retainer.training.evaluation import giveaways
@@ -47,7 +48,7 @@ def changes(history):
 
 
 def draw(model, chunks, filled, days=(CUT_OFF,), limit=10**6, seed=0):
-    sample = Sample(offered_inputs(model, SETTINGS.attributes), days, limit)
+    sample = Sample(offered_inputs(model, SETTINGS.attributes, SHIPPED_FEEDS), days, limit)
     fill_samples([sample], chunks, filled, SETTINGS, seed)
     return sample.take()
 
@@ -56,7 +57,7 @@ def scrambled(changes):
     """The same past, and another future: of usage, attributes and handsets."""
     rng = np.random.default_rng(0)
     usage = []
-    for feed in changes.usage:
+    for feed in changes.usage.values():
         later = feed.day > CUT_OFF
         row, totals = feed.row.copy(), feed.totals.copy()
         row[later] = rng.integers(len(changes.ids), size=later.sum())
@@ -123,9 +124,9 @@ def test_a_limit_samples_evenly_from_all_chunks_and_days(history):
 def test_training_labels_are_settled_by_the_validation_day(model, days):
     if days < 30 + 2 * PREDICTIONS[model].wait_days:
         with pytest.raises(UntrainableError, match=f"the history has {days},"):
-            plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS)
+            plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS, SHIPPED_FEEDS)
     else:
-        earlier, later = plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS)
+        earlier, later = plan_samples(model, LAST_DAY - days + 1, LAST_DAY, SETTINGS, SHIPPED_FEEDS)
         assert (
             max(earlier.days) + PREDICTIONS[model].wait_days
             <= later.days[0]

@@ -71,7 +71,7 @@ def test_both_models_go_live_with_metrics_and_references(trained):
         assert not names & {"left", "opted_out", "opted_in", "account_id", "gender"}
         assert described.metrics["auc"] > 0.5
         assert described.simulated
-        assert why_unfeedable(described, parse_settings({}).attributes) is None
+        assert why_unfeedable(described, parse_settings({})) is None
 
 
 def test_probabilities_average_to_the_base_rate(trained):

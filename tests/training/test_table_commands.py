@@ -109,7 +109,7 @@ def test_the_served_model_gives_the_offline_probabilities(trained):
     declared = tomllib.loads((models / "tables" / "1.attributes.toml").read_text())
     served = SavedModel(models / "churn" / "1")
     description = served.describe()
-    assert why_unfeedable(description, parse_settings(declared).attributes) is None
+    assert why_unfeedable(description, parse_settings(declared)) is None
     assert set(description.references) == {"spend", "calls", "plan", "zip", "probability"}
     layout = TableModel.load(models / "tables" / "1.npz").header.layout
     streamed = served.run(PREDICT, layout.tensors(PEOPLE[:500]))["probability"]

@@ -6,12 +6,16 @@ import msgspec
 import numpy as np
 
 from retainer.features.builder import attribute_inputs
-from retainer.profiles.batch import BLANK
 from retainer.profiles.details import Details
-from retainer.profiles.layout import FIXED, SIZE
 from retainer.profiles.traits import Handsets, Traits
 from retainer.schemas.attributes import JOINED, LEFT, category_key
-from retainer.schemas.days import NO_DAY
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS
+from retainer.schemas.feeds import CALLS, DATA
+
+FEEDS = {feed.name: feed for feed in (CALLS, DATA)}  # all that the rivals read
+FIXED = np.dtype([("newest", "<i4", 2), ("codes", "<u2", (2, WINDOW_DAYS, 4))])
+SIZE = FIXED.itemsize
+BLANK = np.array((NO_DAY, 0), FIXED)
 
 _decode = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -24,6 +28,14 @@ class Packed:
     ids: list
     fixed: np.ndarray
     details: list
+
+    @classmethod
+    def of(cls, profiles):
+        fixed = np.empty(len(profiles), FIXED)
+        for at, feed in enumerate(FEEDS.values()):
+            window = profiles.windows[feed.key]
+            fixed["newest"][:, at], fixed["codes"][:, at] = window.newest, window.codes
+        return cls(profiles.ids, fixed, list(profiles.details))
 
     @classmethod
     def from_bytes(cls, ids, stored):

@@ -13,10 +13,9 @@ from redis.asyncio import Redis
 from retainer.profiles.codes import ABSENT, TOTALS
 from retainer.profiles.details import Details
 from retainer.schemas.days import WINDOW_DAYS, to_date, to_day
-from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.settings.load import load_settings
 
-from .packed import Packed
+from .packed import FEEDS, Packed
 from .stock import StockScorer
 from .windows import merge_events
 
@@ -43,12 +42,12 @@ class Data(faust.Record):
 
 def as_hashes(profiles):
     """By key: a field per feed and day, and one for all the rest."""
-    hashes = {}
+    hashes, profiles = {}, Packed.of(profiles)
     for name, fixed, details in zip(profiles.ids, profiles.fixed, profiles.details, strict=True):
         fields = hashes[f"days:{name}"] = {"details": msgspec.json.encode(details)}
         for feed, codes, newest in zip(FEEDS, fixed["codes"], fixed["newest"], strict=True):
             for at in np.flatnonzero(codes[:, 0] != ABSENT):
-                totals = dict(zip(USAGE_FIELDS[feed], TOTALS[codes[at]].tolist(), strict=True))
+                totals = dict(zip(FEEDS[feed].field_names, TOTALS[codes[at]].tolist(), strict=True))
                 fields[f"{feed}:{to_date(newest - WINDOW_DAYS + 1 + at)}"] = json.dumps(totals)
     return hashes
 
@@ -93,7 +92,7 @@ def main():
         ids = list(dict.fromkeys(event.subscriber_id for event in events))
         pipeline = redis.pipeline(transaction=False)
         for event in events:
-            totals = {name: getattr(event, name) for name in USAGE_FIELDS[feed]}
+            totals = {name: getattr(event, name) for name in FEEDS[feed].field_names}
             pipeline.hset(f"days:{event.subscriber_id}", f"{feed}:{event.date}", json.dumps(totals))
         for name in ids:
             pipeline.hgetall(f"days:{name}")

@@ -16,10 +16,9 @@ from quixstreams.sinks import BaseSink
 from redis import Redis
 
 from retainer.schemas.days import to_day
-from retainer.schemas.events import FEEDS, USAGE_FIELDS
 from retainer.settings.load import load_settings
 
-from .packed import Packed
+from .packed import FEEDS, Packed
 from .stock import StockScorer
 from .windows import merge_events
 
@@ -28,7 +27,7 @@ IN_FLIGHT = 3
 
 def decoder(feed):
     fields = [("subscriber_id", str), ("date", datetime.date)]
-    fields += [(name, float | None, None) for name in USAGE_FIELDS[feed]]
+    fields += [(name, float | None, None) for name in FEEDS[feed].field_names]
     return msgspec.json.Decoder(msgspec.defstruct(feed, fields, gc=False)).decode
 
 

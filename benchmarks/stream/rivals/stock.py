@@ -18,6 +18,7 @@ from retainer.store.connection import Connection
 from retainer.store.state import read_state
 
 from . import windows
+from .packed import FEEDS
 
 SIDECAR = "encoding.json"  # what a stock export leaves to its client
 
@@ -25,7 +26,7 @@ SIDECAR = "encoding.json"  # what a stock export leaves to its client
 def read_calendar(settings):
     async def read():
         async with Connection(settings.redis) as redis:
-            return (await read_state(redis)).calendar
+            return list((await read_state(redis)).calendar(FEEDS.values()).values())
 
     return asyncio.run(read())
 
@@ -47,7 +48,7 @@ class StockScorer:
         """Returns at once, so that the next batch is prepared while this one is scored."""
         traits = profiles.traits(self._settings.attributes)
         usage = windows.summarise(profiles, self._calendar, traits.joined)
-        features = features_from(usage, traits, self._settings.attributes)
+        features = features_from(usage, FEEDS.values(), traits, self._settings.attributes)
         return profiles, features, {model: self._call(model, features) for model in MODELS}
 
     def collect(self, submitted):

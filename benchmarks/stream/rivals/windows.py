@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from retainer.features.usage import ACTIVE, SILENT, UNKNOWN, UsageSummary
+from retainer.features.activity import ACTIVE, SILENT, UNKNOWN
+from retainer.features.usage import FeedSummary, UsageSummary
 from retainer.profiles.codes import ABSENT, TOTALS, ZERO, encode
 from retainer.schemas.contract import STEPS
 from retainer.schemas.days import NO_DAY
 from retainer.schemas.days import WINDOW_DAYS as DAYS
+
+from .packed import FEEDS
 
 _TOTALS_OR_ZERO = np.nan_to_num(TOTALS)
 _ZERO = np.uint16(ZERO)
@@ -69,14 +72,16 @@ def summarise(profiles, calendar, joined):
         )
     last_active = np.where(active.any(axis=2), DAYS - active[..., ::-1].argmax(axis=2), 0)
     idle = ((states == SILENT) & (last_active[..., None] <= _POSITIONS)).sum(axis=2)
-    return UsageSummary(
-        ends,
-        steps.reshape(count, 2, 4, STEPS).transpose(1, 0, 3, 2),
-        averages[:, STEPS:].reshape(count, 2, 4, 3).transpose(0, 1, 3, 2),
-        shares,
-        np.where((last_active == 0) & (idle == 0), np.nan, idle).astype(np.float32),
-        either,
-    )
+    idle = np.where((last_active == 0) & (idle == 0), np.nan, idle).astype(np.float32)
+    sequences = steps.reshape(count, 2, 4, STEPS).transpose(1, 0, 3, 2)
+    means = averages[:, STEPS:].reshape(count, 2, 4, 3).transpose(1, 0, 3, 2)
+    feeds = {
+        feed: FeedSummary(
+            ends[:, n], states[:, n], sequences[n], means[n], None, shares[:, n], idle[:, n]
+        )
+        for n, feed in enumerate(FEEDS.values())
+    }
+    return UsageSummary(feeds, ends.max(axis=1), either, shares[:, 2], idle[:, 2])
 
 
 def _hide_partial(codes, largest, open_days):

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from retainer.schemas.days import HORIZON_DAYS
-from retainer.schemas.events import SOURCES
 
 _ID, _DAY = "subscriber_id", pl.col("date").cast(pl.Int32)
 _MONTH_DAYS = 365.25 / 12
@@ -16,7 +15,8 @@ _PAIRED = 2000  # subscribers whose weeks are compared
 
 def population_facts(folder: Path) -> dict[str, float]:
     """From the files alone, for those with any use in the 30 days before the last cut-off day."""
-    calls, data, subscribers, handsets = (pl.scan_parquet(folder / name) for name in SOURCES)
+    sources = ("calls", "data", "subscribers", "handsets")
+    calls, data, subscribers, handsets = (pl.scan_parquet(folder / name) for name in sources)
     cutoff = calls.select(_DAY.max()).collect().item() - HORIZON_DAYS
     recent = pl.concat(
         feed.filter(_DAY.is_between(cutoff - 29, cutoff)).select(_ID) for feed in (calls, data)

@@ -1,6 +1,6 @@
 """Writes a simulated history folder, and replays it for the risks behind it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,16 +10,20 @@ import polars as pl
 
 from retainer.history.simulator.hazards import NOT_JOINED, Lives, live, risks
 from retainer.history.simulator.population import Ints, People, draw_people
+from retainer.history.simulator.prepaid import prepaid_rows
 from retainer.history.simulator.records import attribute_rows, handset_rows
 from retainer.history.simulator.usage import Days
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.events import DESCRIPTIONS
+from retainer.schemas.feeds import SHIPPED_FEEDS
 
 MARKER = "simulated.json"
 MAX_SUBSCRIBERS = 100_000_000
 
 _GROUP = 10_000  # subscribers drawn at a time; part of what a seed means
 _PARTS = "*/simulated-*.parquet"
+_FEEDS = tuple(feed.name for feed in SHIPPED_FEEDS)
 _NEVER = 2**31 - 1
 
 
@@ -37,7 +41,7 @@ class _Group(NamedTuple):
     people: People
     lives: Lives
     saved_from: Ints
-    rngs: list[np.random.Generator]  # for usage, attributes and handsets
+    rngs: list[np.random.Generator]  # for usage, attributes, handsets and credit
 
 
 def simulate(
@@ -48,6 +52,7 @@ def simulate(
     last_day: int,
     days: int = 330,
     offers: Mapping[str, tuple[int, float]] | None = None,
+    feeds: Collection[str] = _FEEDS,
 ) -> None:
     """`offers` maps an id to (day, effect): from that day, loss is 1 - effect times as likely."""
     given = {key: (int(day), float(effect)) for key, (day, effect) in (offers or {}).items()}
@@ -56,7 +61,7 @@ def simulate(
     try:
         _clear(folder)
         for group in _groups(run):
-            _write_group(folder, group, run.first_day)
+            _write_group(folder, group, run.first_day, feeds)
         (folder / MARKER).write_bytes(msgspec.json.encode(run))  # last: it also means complete
     except OSError as error:
         raise RetainerError(f"Cannot write to {folder}: {error}") from None
@@ -104,7 +109,7 @@ def _groups(run: _Run) -> Iterator[_Group]:
     days = run.last_day - run.first_day + 1
     for first in range(0, run.subscribers, _GROUP):
         count = min(_GROUP, run.subscribers - first)
-        for_people, for_lives, *rngs = np.random.default_rng([run.seed, first]).spawn(5)
+        for_people, for_lives, *rngs = np.random.default_rng([run.seed, first]).spawn(6)
         ids = "07" + pl.int_range(first, first + count, eager=True).cast(str).str.zfill(9)
         people = draw_people(for_people, count, days)
         offered, effect = np.array([run.offers.get(key, (0, 0)) for key in ids]).T
@@ -114,17 +119,22 @@ def _groups(run: _Run) -> Iterator[_Group]:
         yield _Group(first, ids, people, lives, saved_from, rngs)
 
 
-def _write_group(folder: Path, group: _Group, first_day: int) -> None:
-    for_usage, for_attributes, for_handsets = group.rngs
+def _write_group(folder: Path, group: _Group, first_day: int, feeds: Collection[str]) -> None:
+    for_usage, for_attributes, for_handsets, for_credit = group.rngs
     people, lives = group.people, group.lives
     days = Days(for_usage, people, lives, first_day)
+    topups, balance = prepaid_rows(for_credit, people, lives, days.level)
     sources = {
-        "calls": days.calls(),
+        "calls": days.calls(),  # these three draw from one generator, in this order
         "data": days.data(),
+        "sms": days.sms(),
+        "topups": topups,
+        "balance": balance,
         "subscribers": attribute_rows(for_attributes, people, lives, first_day, group.first_number),
         "handsets": handset_rows(for_handsets, people, lives),
     }
-    for source, rows in sources.items():
+    for source in (*feeds, *DESCRIPTIONS):
+        rows = sources[source]
         rows.select(
             group.ids.gather(rows["who"]).alias("subscriber_id"),
             (pl.col("day") + first_day).cast(pl.Date).alias("date"),

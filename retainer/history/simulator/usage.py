@@ -1,4 +1,4 @@
-"""Daily calls and data, as the hidden states let them show.
+"""Daily calls, data and messages, as the hidden states let them show.
 
 Every draw is made for every subscriber and day, used or not, so that an offer to one subscriber
 moves no one else's history.
@@ -23,7 +23,7 @@ class Days:
         self._rng, self._people = rng, people
         self._weekday = (first_day + np.arange(len(lives.state))) % 7
         self._outgrowing = np.ascontiguousarray(lives.outgrowing.T)
-        self._level = np.ascontiguousarray(_level(rng, lives).T)
+        self.level = np.ascontiguousarray(_level(rng, lives).T)
 
     def calls(self) -> pl.DataFrame:
         habit = 0.25 + 0.45 * self._people.appetite + 0.35 * self._personal()
@@ -54,10 +54,17 @@ class Days:
         up = down * 0.12 * self._noise(used, 0.5)
         return _frame(used, sessions=sessions, seconds=seconds, up_bytes=up, down_bytes=down)
 
+    def sms(self) -> pl.DataFrame:
+        habit = -1.2 + 0.4 * self._people.appetite + 0.8 * self._personal()
+        rate = self._rate(habit + 0.6 * self._people.prepaid, rhythm=0.5)
+        used = self._used(rate)
+        sent = np.minimum(1 + np.floor(2 * rate[used] * self._noise(used, 0.7)), 300)
+        return _frame(used, out_sms=sent, in_sms=np.minimum(sent * self._noise(used, 0.5), 300))
+
     def _rate(self, habit: Floats, rhythm: float) -> Floats:
         week = self._rng.standard_normal((len(habit), 7)) * rhythm
         week += habit[:, None] + _WEEK - week.mean(axis=1, keepdims=True)
-        rate: Floats = np.exp(week).astype(np.float32).take(self._weekday, axis=1) * self._level
+        rate: Floats = np.exp(week).astype(np.float32).take(self._weekday, axis=1) * self.level
         return rate
 
     def _used(self, rate: Floats) -> Flags:
@@ -68,7 +75,7 @@ class Days:
         return self._rng.standard_normal(len(self._people))
 
     def _uniform(self) -> Floats:
-        return self._rng.random(self._level.shape, np.float32)
+        return self._rng.random(self.level.shape, np.float32)
 
     def _noise(self, used: Flags, sigma: float) -> Floats:
         normal = self._rng.standard_normal(used.shape, np.float32).compress(used.ravel())

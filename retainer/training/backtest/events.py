@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.features.usage import ACTIVE, summarise
+from retainer.features.activity import ACTIVE
+from retainer.features.usage import summarise
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar
 from retainer.schemas.attributes import LEFT
@@ -26,7 +27,7 @@ def _replacement_days(later: Profiles, _: Calendar, day: int) -> NDArray[np.int3
 
 def _loss_days(later: Profiles, calendar: Calendar, day: int) -> NDArray[np.int32]:
     usage = summarise(later, calendar)
-    days = usage.ends.max(axis=1)[:, None] + np.arange(1 - WINDOW_DAYS, 1)
+    days = usage.as_of[:, None] + np.arange(1 - WINDOW_DAYS, 1)
     used = (usage.activity == ACTIVE) & (days <= day + HORIZON_DAYS)
     first_silent = np.where(used, days, days[:, :1]).max(axis=1) + 1
     left = np.array([one.day(LEFT) for one in later.details], float)  # None becomes NaN

@@ -119,7 +119,9 @@ def _with_lasting_attributes(settings: Settings, live: Live) -> Settings:
 def _choose_period(history: History, live: Live, days: int) -> tuple[int, range]:
     """The first day of usage, and the days to count."""
     if not history.filled:
-        raise RetainerError("There is no usage to replay: the folder needs calls or data.")
+        raise RetainerError(
+            "There is no usage to replay: the folder needs calls, data or another feed."
+        )
     first_day, last_day = usage_span(history.filled)
     unknown = unknown_days(history.counts)
     wait = last_day - min(

@@ -64,15 +64,13 @@ def _customers(changes: Changes, limits: AlertPolicy) -> Iterator[str]:
 
 def _joined(first: Changes, second: Changes) -> Changes:
     shift = len(first.ids)
-
-    def stacked(one: Usage, two: Usage) -> Usage:
-        moved = two._replace(row=two.row + shift)
-        return Usage._make(np.concatenate([one[n], moved[n]]) for n in range(len(one)))
-
-    calls, data = map(stacked, first.usage, second.usage)
+    usage = dict(first.usage)
+    for feed, later in second.usage.items():
+        moved = later._replace(row=later.row + shift)
+        usage[feed] = Usage.joined([usage[feed], moved]) if feed in usage else moved
     return Changes(
         first.ids + second.ids,
-        (calls, data),
+        usage,
         first.attributes + [u._replace(row=u.row + shift) for u in second.attributes],
         first.sightings + [seen._replace(row=seen.row + shift) for seen in second.sightings],
         consents=first.consents + [c._replace(row=c.row + shift) for c in second.consents],

@@ -8,7 +8,7 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.training.mlt_dae.codecs import PiecewiseNumbers, Tensor
 from retainer.training.mlt_dae.columns import measure_columns
 from retainer.training.mrpm.encodings import Handsets, PaperNumbers, one_hot
@@ -68,7 +68,7 @@ class Head(keras.Model):  # type: ignore[misc]
         self.last = layers.EinsumDense("bmi,mi->bm", recipe.members, bias_axes="m")
 
     def encoded(self, inputs: Tensors) -> Tensor:
-        parts = [BRANCH_GAIN * (inputs[feed] - 0.5) for feed in FEEDS if feed in inputs]
+        parts = [BRANCH_GAIN * (inputs[feed] - 0.5) for feed in SEQUENCES if feed in inputs]
         if "numbers" in inputs:
             parts.append(self.numbers(inputs["numbers"]))
         if "categories" in inputs:

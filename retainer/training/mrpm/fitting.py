@@ -8,7 +8,7 @@ from keras import ops
 from numpy.typing import NDArray
 
 from retainer.schemas.contract import Tensors
-from retainer.schemas.events import FEEDS
+from retainer.schemas.feeds import SEQUENCES
 from retainer.training.mlt_dae.codecs import Tensor
 from retainer.training.mrpm.core import Branch, Head, Mrpm
 from retainer.training.mrpm.encodings import measure_vocabularies
@@ -75,7 +75,7 @@ def build_mrpm(
     rng: np.random.Generator,
 ) -> Network:
     """An untrained network, with its bins and vocabularies measured on `train`."""
-    branches: dict[str, Branch] = {feed: Branch(recipe) for feed in FEEDS if feed in train}
+    branches: dict[str, Branch] = {feed: Branch(recipe) for feed in SEQUENCES if feed in train}
     vocabularies = measure_vocabularies(train)
     head = Head(recipe, train, labels, number_names, vocabularies, rng)
     network = Network(Mrpm(branches, head), vocabularies, branches, head)

@@ -10,8 +10,9 @@ from retainer.profiles.batch import Profiles
 from retainer.profiles.changes import Usage
 from retainer.profiles.codes import ABSENT, NULL, ZERO, encode
 from retainer.profiles.kernels import kernel
-from retainer.profiles.layout import FIRST_DAY_WORD
+from retainer.profiles.windows import window_totals
 from retainer.schemas.days import WINDOW_DAYS
+from retainer.schemas.feeds import WINDOW_FIELDS, Feed
 
 
 class Outcome(IntEnum):
@@ -34,31 +35,32 @@ class MergedUsage(NamedTuple):
 
 
 def merge_usage(
-    profiles: Profiles, feed: int, usage: Usage, closed_day: int
-) -> tuple[MergedUsage, NDArray[np.bool_]]:
-    """Also returns whether each profile changed."""
-    count = len(usage.row)
-    merged = MergedUsage(np.empty(count, np.uint8), *np.zeros((2, count), np.uint64))
-    changed = np.zeros(len(profiles), bool)
-    newest = profiles.fixed["newest"][:, feed].copy()
-    _merge(
-        profiles.words,
-        FIRST_DAY_WORD + feed * WINDOW_DAYS,
-        newest,
-        profiles.fixed["erased_through"].copy(),
-        closed_day,
-        usage.row,
-        usage.day,
-        encode(_without_corrected_totals(profiles, feed, usage)),
-        usage.correction,
-        *merged,
-        changed,
-    )
-    profiles.fixed["newest"][:, feed] = newest
-    return merged, changed
+    profiles: Profiles, feed: Feed, usage: Usage, closed_day: int, changed: NDArray[np.bool_]
+) -> dict[int, MergedUsage]:
+    """By the key of each of the feed's windows. Marks the profiles that have `changed`."""
+    count, by_window = len(usage.row), {}
+    for key, fields in feed.windows.items():
+        merged = MergedUsage(np.empty(count, np.uint8), *np.zeros((2, count), np.uint64))
+        own = usage._replace(totals=window_totals(usage.totals, fields))
+        _merge(
+            *profiles.windows[key],
+            profiles.fixed["erased_through"].copy(),
+            closed_day,
+            feed.is_level,
+            usage.row,
+            usage.day,
+            encode(_without_corrected_totals(profiles, key, own)),
+            usage.correction,
+            merged.outcomes,
+            merged.before,
+            merged.after,
+            changed,
+        )
+        by_window[key] = merged
+    return by_window
 
 
-def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> NDArray[np.float32]:
+def _without_corrected_totals(profiles: Profiles, key: int, usage: Usage) -> NDArray[np.float32]:
     """Blanks each total that was sent before a correction of it, and notes new corrections."""
     affected = profiles.details.has("corrections")
     affected[usage.row[usage.correction]] = True
@@ -71,25 +73,25 @@ def _without_corrected_totals(profiles: Profiles, feed: int, usage: Usage) -> ND
         details = profiles.details[row]
         corrected_ms = {correction[:3]: correction[3] for correction in details.corrections}
         for field in np.flatnonzero(~np.isnan(totals[event])).tolist():
-            replayed = usage.correction[event] and (feed, day, field, sent_ms) in already_made[row]
-            if replayed or sent_ms < corrected_ms.get((feed, day, field), sent_ms):
+            replayed = usage.correction[event] and (key, day, field, sent_ms) in already_made[row]
+            if replayed or sent_ms < corrected_ms.get((key, day, field), sent_ms):
                 totals[event, field] = np.nan
             elif usage.correction[event]:
-                corrected_ms[feed, day, field] = sent_ms
-        left_window = profiles.fixed["newest"][row] - WINDOW_DAYS
+                corrected_ms[key, day, field] = sent_ms
+        expired = profiles.windows[key].newest[row] - WINDOW_DAYS
         details.corrections = sorted(
-            (*cell, ms) for cell, ms in corrected_ms.items() if cell[1] > left_window[cell[0]]
+            (*at, ms) for at, ms in corrected_ms.items() if at[0] != key or at[1] > expired
         )
     return totals
 
 
 @kernel
 def _merge(
-    words: NDArray[np.uint64],
-    first_word: int,  # of this feed's window
     newest: NDArray[np.int32],
+    words: NDArray[np.uint64],
     erased_through: NDArray[np.int32],
     closed_day: int,
+    keeps_lowest: bool,
     rows: NDArray[np.int32],
     days: NDArray[np.int32],
     codes: NDArray[np.uint16],
@@ -107,7 +109,7 @@ def _merge(
             target[row] = day
     for row in range(len(newest)):
         if target[row] > newest[row]:
-            _advance(words[row, first_word : first_word + WINDOW_DAYS], target[row] - newest[row])
+            _advance(words[row], target[row] - newest[row])
             newest[row] = target[row]
 
     stored_codes = words.view(np.uint16)
@@ -118,17 +120,20 @@ def _merge(
         elif day <= max(newest[row], closed_day) - WINDOW_DAYS:
             outcomes[event] = Outcome.TOO_OLD
         else:
-            word = first_word + WINDOW_DAYS - 1 - (newest[row] - day)
-            stored, before[event] = stored_codes[row, 4 * word :], words[row, word]
+            word = WINDOW_DAYS - 1 - (newest[row] - day)
+            stored, before[event] = stored_codes[row, WINDOW_FIELDS * word :], words[row, word]
             outcome = Outcome.FILLED if stored[0] == ABSENT else Outcome.REPEATED
-            for field in range(4):
+            for field in range(WINDOW_FIELDS):
                 code = codes[event, field]
-                if code > stored[field] or (corrections[event] and code > NULL):
+                is_lower, wins = ZERO <= code < stored[field], code > stored[field]
+                if keeps_lowest and stored[field] >= ZERO:
+                    wins = is_lower
+                if wins or (corrections[event] and code > NULL):
                     stored[field] = code
                     changed[row] = True
                     if outcome == Outcome.REPEATED:
                         outcome = Outcome.UPDATED
-                elif ZERO <= code < stored[field]:
+                elif is_lower:
                     outcome = Outcome.LOWER
             outcomes[event], after[event] = outcome, words[row, word]
 
