@@ -7,7 +7,7 @@ import polars as pl
 
 from retainer.files.batch import Batch, cell_text
 from retainer.schemas.errors import RetainerError
-from retainer.settings.files import FileDialect
+from retainer.settings.dialect import FileDialect
 
 _TIME = (
     r"(?i)(?:T|\b)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
@@ -41,8 +41,20 @@ _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1970-01-01
 class Dates:
     """Settles whether one file puts the day or the month first, from the first dates that tell."""
 
-    def __init__(self, file: str, dialect: FileDialect, zone: ZoneInfo, *, months: bool) -> None:
-        """With `months`, a bare month is its first day."""
+    def __init__(
+        self,
+        file: str,
+        dialect: FileDialect,
+        zone: ZoneInfo,
+        *,
+        months: bool,
+        whole_days: bool = False,
+        infer: bool = True,
+    ) -> None:
+        """With `months`, a bare month is its first day. With `whole_days`, rows are day totals.
+
+        Without `infer`, each cell is read by itself, and an ambiguous one is null.
+        """
         self._file, self._zone, self._months = file, zone.key, months
         self._day_first, self._format = dialect.day_first, dialect.date_format
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
-from retainer.settings.files import FileDialect
+from retainer.settings.dialect import FileDialect
 
 # A tie goes to the earlier: `1,5;2,5` has more commas than semicolons.
 _SEPARATORS = "\t;|,"

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import fastexcel
@@ -12,14 +13,14 @@ import polars as pl
 from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
 from retainer.files.delimited import read_delimited
 from retainer.files.discovery import File
+from retainer.files.objects import batch_of_objects
 from retainer.schemas.errors import RetainerError
-from retainer.settings.files import FileDialect
+from retainer.settings.dialect import FileDialect
 
 BLOCK_CHARS = 32 * 2**20
 MAX_LINE_CHARS = 2**20
 _PARQUET_ROWS = 2_000_000
 _JSON_LINES = 100_000  # held as Python objects at a time
-_MAX_JSON_KEYS = 5000
 
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 
@@ -122,18 +123,4 @@ def _json_lines(block: pl.DataFrame, decimal: str) -> Batch:
             lines.append(line)
         except (msgspec.DecodeError, RecursionError):
             broken.append(Rejected(line, "is not one JSON object", text))
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    if len(names) > _MAX_JSON_KEYS:
-        raise ValueError(f"its objects have over {_MAX_JSON_KEYS:,} different keys.")
-    columns = {
-        str(at): [_json_text(row.get(name), decimal) for row in rows]
-        for at, name in enumerate(names)
-    }
-    cells = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return Batch(names, cells, pl.Series(lines, dtype=pl.UInt64), broken)
-
-
-def _json_text(value: object, decimal: str) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    return msgspec.json.encode(value).decode().removesuffix(".0").replace(".", decimal)
+    return replace(batch_of_objects(rows, lines, decimal), broken=broken)

@@ -15,7 +15,8 @@ _STRAY_SHARE = 0.1  # up to this share spelt the other way are bad cells; more i
 class Numbers:
     """Settles one file's decimal mark from the first cells that show it."""
 
-    def __init__(self, file: str, decimal: str | None) -> None:
+    def __init__(self, file: str, decimal: str | None, *, infer: bool = True) -> None:
+        """Without `infer`, each cell is read by itself, and an ambiguous one is null."""
         self._file, self._decimal = file, decimal
 
     def parse(self, columns: Sequence[pl.Series], batch: Batch) -> list[pl.Series]:

@@ -11,7 +11,7 @@ from retainer.schemas.events import FROM_FILE
 from retainer.schemas.feeds import MAX_FEEDS, MAX_FIELDS, SHIPPED_FEEDS, Feed, FeedKind, Field
 from retainer.schemas.section import Section
 from retainer.schemas.values import plain_name
-from retainer.settings.files import FileDialect
+from retainer.settings.dialect import FileDialect
 from retainer.settings.servers import FIXED_TOPICS
 
 Name = Annotated[str, Setting(pattern=r"^[a-z][a-z0-9_]{0,39}$")]

@@ -1,22 +1,20 @@
 """Settings that say how to read an operator's files."""
 
-import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from pydantic import (
-    BeforeValidator,
     ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
     create_model,
-    field_validator,
 )
 
 from retainer.schemas.events import DESCRIPTIONS
 from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.schemas.section import Section
+from retainer.settings.dialect import FileDialect, OneOrMore
 
 EXAMPLE = """\
 # How to read your own files; `retainer check DIR` previews the result. See docs/files.md.
@@ -33,37 +31,7 @@ EXAMPLE = """\
 # limits = { seconds = { max = 86400 } }
 """
 
-_T = TypeVar("_T")
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-OneOrMore: TypeAlias = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 Column: TypeAlias = PositiveInt | str  # a position, from 1, or a name
-
-
-class FileDialect(Section):
-    """How a file is written. What is left as None is read off the file."""
-
-    encoding: str = "utf-8"
-    header: bool = True
-    separator: str | None = Field(None, pattern=r"^[\t -!#-~]$")
-    sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
-    day_first: bool | None = None
-    date_format: str | None = None
-    null_values: OneOrMore[str] = ("NA", "N/A", "#N/A", "NULL", "NaN", "\\N")
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known(cls, encoding: str) -> str:
-        try:
-            io.TextIOWrapper(io.BytesIO(), encoding)
-        except LookupError:
-            raise ValueError("no such encoding; try utf-8, utf-16, cp1252 or gb18030") from None
-        return encoding
 
 
 class Limits(Section):

@@ -11,7 +11,8 @@ from retainer.settings.rules import TopicName
 from retainer.settings.sasl import Sasl
 from retainer.settings.tls import Tls
 
-# Besides these, each feed has a topic.
+RECORDS = "records."  # and a feed's name: the topic of its single records
+# Besides these, each feed has its topics.
 FIXED_TOPICS = (
     "subscribers", "handsets", "erasures",
     "scores", "alerts", "withheld", "dead-letters", "opt-outs",
@@ -43,7 +44,7 @@ class KafkaSettings(Section):
         return self
 
     def topic(self, name: str) -> str:
-        default = name if name in FIXED_TOPICS else f"usage.{name}"
+        default = name if name in FIXED_TOPICS or name.startswith(RECORDS) else f"usage.{name}"
         return self.topics.get(name, self.topic_prefix + default)
 
 
