@@ -17,7 +17,7 @@ from tests.deployment import cache_with
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
-LOADED_BY_OTHERS = {"cramjam", "tzdata"}
+LOADED_BY_OTHERS = {"cramjam", "fastavro", "tzdata"}
 
 
 @pytest.fixture(scope="module")

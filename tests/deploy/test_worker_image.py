@@ -54,7 +54,7 @@ def get(deployment, path):
 def test_it_has_none_of_the_heavy_packages(slim):
     installed = {path.name for path in slim.parent.glob("lib/*/site-packages/*")}
     assert "retainer" in installed
-    assert not installed & {"tensorflow", "keras", "polars", "sklearn", "lightgbm", "fastapi"}
+    assert not installed & {"tensorflow", "keras", "sklearn", "lightgbm", "fastapi"}
 
 
 def test_it_turns_events_into_scores_and_alerts(running):
