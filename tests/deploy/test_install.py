@@ -41,6 +41,7 @@ def test_the_dependencies_are_what_the_code_imports():
     }
     modules -= {*sys.stdlib_module_names, "retainer", "pydantic_core"}
     providers = importlib.metadata.packages_distributions()
+    providers["google"] = ["protobuf"]  # other packages share that namespace
     used = {canonicalize_name(name) for module in modules for name in providers[module]}
     assert used | LOADED_BY_OTHERS == {Requirement(line).name for line in PROJECT["dependencies"]}
 
