@@ -90,12 +90,24 @@ def run_starts(cells: pl.Series) -> pl.Series:
 
 def cell_text(cells: pl.Series) -> pl.Series:
     """Any column as text. A whole number has no `.0`, whatever type held it."""
+    if cells.dtype == pl.String:
+        return cells
     if cells.dtype == pl.Binary:
         with suppress(pl.exceptions.ComputeError):  # it is no UTF-8
             return cells.cast(pl.String)
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        return pl.Series(
-            [None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String
-        )
+        spelt = bytes_text if cells.dtype == pl.Binary else str
+        texts = [None if cell is None else spelt(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
     text = cells.cast(pl.String)
+    if cells.dtype.is_decimal():
+        return text.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "$1")
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def bytes_text(value: bytes) -> str:
+    """Bytes that are no UTF-8 become hexadecimal, marked so that it cannot pass for a number."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return f"0x{value.hex()}"

@@ -20,7 +20,7 @@ from retainer.settings.dialect import FileDialect
 BLOCK_CHARS = 32 * 2**20
 MAX_LINE_CHARS = 2**20
 _PARQUET_ROWS = 2_000_000
-_JSON_LINES = 100_000  # held as Python objects at a time
+_JSON_LINES = 10_000  # held as Python objects at a time
 
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 
@@ -123,4 +123,5 @@ def _json_lines(block: pl.DataFrame, decimal: str) -> Batch:
             lines.append(line)
         except (msgspec.DecodeError, RecursionError):
             broken.append(Rejected(line, "is not one JSON object", text))
-    return replace(batch_of_objects(rows, lines, decimal), broken=broken)
+    batch = batch_of_objects(rows, lines, decimal)
+    return replace(batch, broken=sorted(broken + batch.broken))

@@ -8,6 +8,12 @@ from retainer.files.batch import Batch, cell_text
 from retainer.schemas.errors import RetainerError
 
 _DECORATION = r"[\p{Sc}'\u2019]|%$"
+_DURATIONS = (
+    r"^(?:\+?(?<d>[0-9]{1,9})(?: days?,? | ))?(?<h>[0-9]{1,4}):(?<m>[0-5][0-9]):(?<s>[0-5][0-9])"
+    r"(?:[.,](?<f>[0-9]{1,9}))?$",
+    r"^P(?:(?<d>[0-9]{1,4})D)?(?:T(?:(?<h>[0-9]{1,6})H)?(?:(?<m>[0-9]{1,9})M)?"
+    r"(?:(?<s>[0-9]{1,9})(?:[.,](?<f>[0-9]{1,9}))?S)?)?$",
+)
 _VOTES = 20_000  # cells that are asked for the decimal mark
 _STRAY_SHARE = 0.1  # up to this share spelt the other way are bad cells; more is a mixed file
 
@@ -17,10 +23,12 @@ class Numbers:
 
     def __init__(self, file: str, decimal: str | None, *, infer: bool = True) -> None:
         """Without `infer`, each cell is read by itself, and an ambiguous one is null."""
-        self._file, self._decimal = file, decimal
+        self._file, self._decimal, self._infer = file, decimal, infer
 
     def parse(self, columns: Sequence[pl.Series], batch: Batch) -> list[pl.Series]:
         """Floats, and null for a cell that is no number."""
+        if not self._infer:
+            return [_parsed(column, self._decimal) for column in columns]
         texts = [column for column in columns if column.dtype == pl.String]
         self._decimal = self._decimal or self._settle(texts, batch)
         return [_parsed(column, self._decimal or ".") for column in columns]
@@ -64,14 +72,23 @@ def look_like_numbers(cells: pl.Series) -> pl.Series:
 
 
 def clock_to_seconds(cells: pl.Series) -> pl.Series:
-    """Rewrites durations such as 1:02:03 as seconds."""
+    """Rewrites durations such as 1:02:03.5, `2 days 01:02:03` or PT1H2M3S as seconds."""
+    if cells.dtype == pl.Time:
+        return (cells.to_physical() / 1e9).round(6)
     if cells.dtype == pl.Duration:
-        return cells.dt.total_milliseconds() / 1000
-    if cells.dtype != pl.String or not cells.str.contains(":", literal=True).any():
+        return (cells.dt.total_microseconds() / 1e6).round(6)
+    if cells.dtype != pl.String or not cells.str.contains("^P|:").any():
         return cells
-    parts = cells.str.extract_groups(r"^([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])$").struct.unnest()
-    hours, minutes, seconds = parts.cast(pl.Int64)
-    return (3600 * hours + 60 * minutes + seconds).cast(pl.String).fill_null(cells)
+    for pattern in _DURATIONS:
+        parts = cells.str.extract_groups(pattern).struct.unnest()
+        days, hours, minutes, seconds = (pl.col(n).cast(pl.Int64).fill_null(0) for n in "dhms")
+        whole = (((24 * days + hours) * 60 + minutes) * 60 + seconds).cast(pl.String)
+        # An exponent reads the same under either decimal mark.
+        fraction = pl.col("f") + "e-" + pl.col("f").str.len_bytes().cast(pl.String)
+        is_read = pl.any_horizontal(pl.all().is_not_null())
+        spelt = parts.select(pl.when(is_read).then(whole + fraction.fill_null("")))
+        cells = spelt.to_series().fill_null(cells).alias(cells.name)
+    return cells
 
 
 def _bare(cell: pl.Expr) -> pl.Expr:
@@ -87,14 +104,23 @@ def _spelt(cell: pl.Expr, decimal: str) -> pl.Expr:
     return _bare(cell).str.contains(number)
 
 
-def _parsed(cells: pl.Series, decimal: str) -> pl.Series:
+def _parsed(cells: pl.Series, decimal: str | None) -> pl.Series:
     if cells.dtype.is_numeric():
         return cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
     cells = cell_text(cells)
-    pointed = cells if decimal == "." else cells.str.replace_many([".", ","], ["?", "."])
+    pointed = cells if decimal != "," else cells.str.replace_many([".", ","], ["?", "."])
     values = pointed.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count():
+        return values
     odd = (values.is_null() & cells.is_not_null()).arg_true()
-    return values.scatter(odd, _decorated(cells[odd], decimal)) if len(odd) else values
+    return values.scatter(odd, _decorated(cells[odd], decimal) if decimal else _alone(cells[odd]))
+
+
+def _alone(cells: pl.Series) -> pl.Series:
+    """By the mark that each cell shows. `1.234` has a decimal point, and `1,234` is in doubt."""
+    point, comma = _decorated(cells, "."), _decorated(cells, ",")
+    doubtful = (point != comma) & cells.str.contains("[,\uff0c]")
+    return point.fill_null(comma).set(doubtful.fill_null(False), None)
 
 
 def _decorated(cells: pl.Series, decimal: str) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import io
 from typing import Annotated, Literal, TypeAlias, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -15,6 +16,9 @@ def _listed(value: object) -> object:
 
 
 OneOrMore: TypeAlias = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
+DateUnit: TypeAlias = Literal[
+    "days", "seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet"
+]
 
 
 class FileDialect(Section):
@@ -27,6 +31,8 @@ class FileDialect(Section):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     date_format: str | None = None
+    date_unit: DateUnit | None = None  # of dates that are bare numbers
+    time_zone: ZoneInfo | None = None  # of times that name none, if it is not the operator's
     null_values: OneOrMore[str] = ("NA", "N/A", "#N/A", "NULL", "NaN", "\\N")
 
     @field_validator("encoding")
