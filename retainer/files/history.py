@@ -10,16 +10,17 @@ import numpy as np
 import polars as pl
 
 from retainer.features.builder import training_inputs
-from retainer.files.daily_totals import WHO, DailyTotals
+from retainer.files.daily_totals import DailyTotals
 from retainer.files.fields import DIGEST, STAMPS
 from retainer.files.intake import Intake
+from retainer.files.record_keys import as_records
+from retainer.files.record_sums import WHO
 from retainer.files.spill import open_spill, stacked
-from retainer.files.subscriber_rows import attribute_updates, consents
+from retainer.files.subscriber_rows import attribute_updates, consents, sightings
 from retainer.history.simulator import MARKER
-from retainer.profiles.calendar import DayCounts
-from retainer.profiles.changes import AttributeUpdate, Changes, Sighting, Usage
+from retainer.profiles.calendar import DayCounts, newest_days
+from retainer.profiles.changes import AttributeUpdate, Changes, Counting, Usage
 from retainer.profiles.codes import encode
-from retainer.profiles.details import Handset
 from retainer.profiles.volumes import FilledCounts, Volumes, volume_changes
 from retainer.profiles.windows import window_totals
 from retainer.schemas.attributes import LEFT
@@ -36,7 +37,7 @@ _DAY = pl.col("date").to_physical()
 @contextmanager
 def open_history(paths: Sequence[Path], settings: Settings) -> Iterator["History"]:
     with open_spill() as spill:
-        daily_totals = DailyTotals(spill)
+        daily_totals = DailyTotals(spill, settings.time_zone)
         intake = Intake(daily_totals, settings)
         intake.read(paths)
         near = {up for read in intake.report.files for up in read.file.path.absolute().parents[:2]}
@@ -55,6 +56,7 @@ class History:
         self.subscriber_count = len(self._ids)
         self.filled: FilledCounts = intake.filled
         self.feeds = [feed for feed in settings.all_feeds if self.rows_by_day(feed.name)]
+        self.record_feeds = [feed for feed in self.feeds if feed.name in daily_totals.with_records]
         self.first_day = min((day for _, day in self.filled), default=None)
         self.last_day = max((day for _, day in self.filled), default=None)
         self._distrusted: list[int] = []
@@ -105,12 +107,19 @@ class History:
         return self._ids.gather(pl.concat(numbers)) if numbers else self._ids.clear()
 
     def chunks(
-        self, subscribers: int = 20_000, *, unchanging_from: int | None = None
+        self,
+        subscribers: int = 20_000,
+        *,
+        unchanging_from: int | None = None,
+        records_through: int | None = None,
     ) -> Iterator[Changes]:
         """All events of that many subscribers at a time, in the order of their first rows.
 
         Undated attributes are dated on the last day. With `unchanging_from`, only those declared
         unchanging are kept, dated on that day, and `left`, dated on its own value.
+
+        Single records are summed. With `records_through`, the last day that will be loaded, they
+        come singly too, so that profiles remember the recent ones.
         """
         for start in range(0, len(self._ids), subscribers):
             people, handsets = (self._rows(source, start, subscribers) for source in DESCRIPTIONS)
@@ -119,9 +128,11 @@ class History:
                 self._ids.slice(start, subscribers).to_list(),
                 {feed: _usage(feed, rows) for feed, rows in usage.items() if rows is not None},
                 [] if people is None else self._updates(people, unchanging_from),
-                [] if handsets is None else _sightings(handsets),
+                [] if handsets is None else sightings(handsets, handsets[WHO].to_list()),
                 consents=[] if people is None else consents(people, self._settings),
             )
+            if records_through is not None:
+                self._add_records(changes, start, records_through)
             kept = ~self._left_out[start : start + subscribers]
             if kept.any():
                 yield changes if kept.all() else changes.only(kept)
@@ -133,21 +144,35 @@ class History:
         last_day: int | None = None,
         *,
         stamped: bool = False,
+        as_given: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """Rows dated in that span; usage oldest day first. Undated rows count as the last day's.
 
         Their `date` stays null, as does an attribute that is not set. `stamped` adds `STAMPS`.
+        `as_given` leaves out what single records add, which are the source `records.NAME`.
         """
         day = _DAY.fill_null(self._undated_day())
         span = day.is_between(
             first_day or 0, np.iinfo(np.int32).max if last_day is None else last_day
         )
-        parts = (self._trusted(rows.filter(span)) for rows in self._daily_totals.parts(source))
+        stored = self._daily_totals.parts(source, as_given=as_given)
+        parts = (self._trusted(rows.filter(span)) for rows in stored)
         hidden = (WHO,) if stamped else (WHO, *STAMPS)
         for rows in parts if source in DESCRIPTIONS else _by_day(parts):
             for some in rows.iter_slices(_MESSAGE_ROWS):
                 named = some.select(self._ids.gather(some[WHO]), pl.exclude(hidden))
                 yield named.cast({pl.Float32: pl.Float64})
+
+    def _add_records(self, changes: Changes, start: int, last_day: int) -> None:
+        settings, summed_before = self._settings, {}
+        newest = newest_days(self.filled, self.record_feeds)
+        for feed in self.record_feeds:
+            closes = min(newest[feed], last_day, today(settings.time_zone) - 1)
+            summed_before[feed] = closes - settings.records.late_days
+            if (rows := self._rows(feed.records_name, start, len(changes.ids))) is not None:
+                who, origin = rows[WHO].to_numpy(), np.empty(len(rows), object)
+                changes.records[feed] = as_records(feed, rows, who, origin)
+        changes.counting = Counting(settings.time_zone, settings.records.late_days, summed_before)
 
     def _rows(self, source: str, start: int, count: int) -> pl.DataFrame | None:
         rows = self._daily_totals.read(source, start, min(start + count, len(self._ids)))
@@ -200,11 +225,3 @@ def _usage(feed: Feed, rows: pl.DataFrame) -> Usage:
         done += len(some)
     who, day = (rows[name].to_physical().to_numpy(writable=True) for name in (WHO, "date"))
     return Usage.of(who, day, totals)
-
-
-def _sightings(rows: pl.DataFrame) -> list[Sighting]:
-    described = rows.select(
-        "brand", "model", _DAY, _DAY.alias("last"), "network", "price", "screen_inches"
-    )
-    handsets = map(Handset, *(column.to_list() for column in described))
-    return list(map(Sighting, rows[WHO].to_list(), handsets))

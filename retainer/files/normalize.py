@@ -1,6 +1,6 @@
 """Gives a file's typed fields the shape of messages: directions, counts, catalogue look-ups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -28,13 +28,15 @@ def shape(
     layout: Layout,
     fields: Mapping[str, Attribute],
     catalogue: pl.DataFrame | None,
+    given: Collection[str],
 ) -> tuple[pl.DataFrame, list[Problem]]:
+    """`given` names the fields that every row is meant to have."""
     complete = values.select(
         pl.col(name) if name in values else pl.lit(None, _TYPES[field.type]).alias(name)
         for name, field in fields.items()
     )
     if isinstance(kind, Feed):
-        return _usage(kind, complete, values.columns, layout)
+        return _usage(kind, complete, given, layout)
     if kind == "handsets":
         return _handsets(complete, catalogue)
     return complete, []
@@ -47,27 +49,46 @@ def matches(cells: pl.Series, listed: Sequence[str | int]) -> pl.Series:
 
 
 def _usage(
-    feed: Feed, rows: pl.DataFrame, given: list[str], layout: Layout
+    feed: Feed, rows: pl.DataFrame, given: Collection[str], layout: Layout
 ) -> tuple[pl.DataFrame, list[Problem]]:
-    problems = [Problem("correction", "can only be sent through Kafka", rows["correction"])]
-    if layout.rows == "events" and feed.counter and feed.counter not in given:
-        rows = rows.with_columns(pl.lit(1, pl.Float32).alias(feed.counter))
-    ways = [f"{way}_{name}" for name in feed.directed for way in ("out", "in")]
-    if ways and set(given).isdisjoint(ways):
-        if "direction" in given:
-            out = matches(rows["direction"], layout.outgoing)
-            neither = ~out & ~matches(rows["direction"], layout.incoming)
-            problems.append(
-                Problem("direction", "is in neither `outgoing` nor `incoming`", neither)
-            )
-            rows = rows.with_columns(
-                (pl.col(name) * pl.lit(way)).alias(f"{prefix}_{name}")
-                for prefix, way in (("out", out), ("in", ~out))
-                for name in feed.directed
-            )
-        else:
-            rows = rows.with_columns(pl.col(feed.directed).name.prefix("out_"))
-    return rows.select(ID, "date", *feed.field_names), problems
+    counter = feed.counter if layout.has_records else None
+    if counter:
+        rows = rows.with_columns(pl.col(counter).fill_null(1))
+    if not feed.directed:
+        return rows, []
+    columns = {way: [f"{way}_{name}" for name in feed.directed] for way in ("out", "in")}
+    has = {
+        way: pl.any_horizontal(pl.col(names).is_not_null(), pl.lit(any(n in given for n in names)))
+        for way, names in columns.items()
+    }
+    amounts = {name: pl.col(name) for names in columns.values() for name in names}
+    if counter in feed.directed:  # a record with `in_seconds` alone is one incoming call
+        above = {
+            way: pl.any_horizontal(pl.col(n) > 0).fill_null(False) for way, n in columns.items()
+        }
+        counts = {"out": above["out"] | ~above["in"], "in": above["in"] | ~has["out"]}
+        counts["out"] |= ~has["in"]
+        uncounted = pl.all_horizontal(pl.col(f"out_{counter}", f"in_{counter}").is_null())
+        for way, count in counts.items():
+            own = pl.when(uncounted & has[way]).then(count * pl.col(counter))
+            amounts[f"{way}_{counter}"] = amounts[f"{way}_{counter}"].fill_null(own)
+    if any(name in given for name in amounts):
+        return rows.with_columns(**amounts), []
+
+    names_way, direction = has["out"] | has["in"], rows["direction"]
+    is_unsaid = direction.is_null() & ("direction" not in given)
+    out, incoming = matches(direction, layout.outgoing), matches(direction, layout.incoming)
+    neither = rows.select(~names_way & ~(out | incoming | is_unsaid)).to_series()
+    problems = [Problem("direction", "is in neither `outgoing` nor `incoming`", neither)]
+    for name in feed.directed:
+        split = {
+            "out": pl.col(name) * pl.lit(out | is_unsaid),
+            "in": pl.when(~is_unsaid).then(pl.col(name) * pl.lit(~out)),
+        }
+        for way, amount in split.items():
+            own = pl.when(names_way).then(amounts[f"{way}_{name}"])
+            amounts[f"{way}_{name}"] = own.otherwise(amount)
+    return rows.with_columns(**amounts), problems
 
 
 def _handsets(

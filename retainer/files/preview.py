@@ -42,8 +42,12 @@ def _source(history: History, source: str, subscribers: int) -> Iterator[str]:
         yield f"  ignores: {', '.join(unused)}"
     newest = days[-1] if is_feed else None
     for row in next(history.messages(source, newest)).head(_SHOWN_ROWS).iter_rows(named=True):
-        cells = (f"{name}={_shown(cell)}" for name, cell in row.items() if cell is not None)
-        yield f"  such as: {' '.join(cells)}"
+        yield shown_row(row)
+
+
+def shown_row(row: dict[str, object]) -> str:
+    cells = (f"{name}={_shown(cell)}" for name, cell in row.items() if cell is not None)
+    return f"  such as: {' '.join(cells)}"
 
 
 def _shown(cell: object) -> str:

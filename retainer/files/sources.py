@@ -8,6 +8,7 @@ from retainer.files.discovery import File
 from retainer.files.fields import fields_of, find_columns
 from retainer.files.formats import read_batches
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.feeds import RECORDS
 from retainer.settings.files import Layout
 from retainer.settings.root import Settings
 
@@ -17,11 +18,21 @@ def sources_of(file: File, settings: Settings) -> list[tuple[str, Layout]]:
     matched = [
         (source, settings.files.completed(layout))
         for source in settings.sources
-        if (layout := _first_match(file, settings.files.layouts(source)))
+        for layout in settings.files.layouts(source)
+        if _matches(file, layout)
     ]
     if matched or (file.format is None and file.name != file.given):
         return matched
-    return [(source, _default_layout(source, settings)) for source in _unmapped(file, settings)]
+    for part in (file.given.name, *file.name.relative_to(file.given).parts):
+        if part.lower().startswith(RECORDS):
+            named = _named([part[len(RECORDS) :]], settings)
+            if named and RECORDS + named[0] in settings.record_feeds:
+                return [(named[0], _as_records(one)) for one in _defaults(named[0], settings)]
+    return [(s, layout) for s in _unmapped(file, settings) for layout in _defaults(s, settings)]
+
+
+def _as_records(layout: Layout) -> Layout:
+    return layout if layout.has_records else layout.model_copy(update={"rows": "events"})
 
 
 def _unmapped(file: File, settings: Settings) -> list[str]:
@@ -33,17 +44,14 @@ def _unmapped(file: File, settings: Settings) -> list[str]:
     if named:
         return hints if len(hints) == 1 else _by_columns(file, hints, [], settings) or hints[:1]
     # Any log with an id and a time, such as one of text messages, would pass for one of calls.
-    guessable = [s for s in settings.sources if _default_layout(s, settings).rows != "events"]
+    guessable = [s for s in settings.sources if not _defaults(s, settings)[0].has_records]
     candidates = list(settings.sources) if file.path == file.given else [*guessable, *hints]
     return _by_columns(file, candidates, around, settings) or hints[:1]
 
 
-def _first_match(file: File, layouts: Iterable[Layout]) -> Layout | None:
+def _matches(file: File, layout: Layout) -> bool:
     names = [PurePath(str(name).lower()) for name in (file.path.absolute(), file.name)]
-    for layout in layouts:
-        if any(name.match(pattern.lower()) for name in names for pattern in layout.match):
-            return layout
-    return None
+    return any(name.match(pattern.lower()) for name in names for pattern in layout.match)
 
 
 def _named(names: Iterable[str], settings: Settings) -> list[str]:
@@ -57,9 +65,9 @@ def _named(names: Iterable[str], settings: Settings) -> list[str]:
     return list(dict.fromkeys(match[0] for match in found if match))
 
 
-def _default_layout(source: str, settings: Settings) -> Layout:
-    unmatched = (layout for layout in settings.files.layouts(source) if not layout.match)
-    return settings.files.completed(next(unmatched, Layout()))
+def _defaults(source: str, settings: Settings) -> list[Layout]:
+    unmatched = [layout for layout in settings.files.layouts(source) if not layout.match]
+    return [settings.files.completed(layout) for layout in unmatched or [Layout()]]
 
 
 def _by_columns(
@@ -74,7 +82,7 @@ def _by_columns(
 
 def _columns_used(file: File, source: str, settings: Settings) -> int:
     kind = settings.sources[source]
-    layout, fields = _default_layout(source, settings), fields_of(kind, settings.attributes)
+    layout, fields = _defaults(source, settings)[0], fields_of(kind, settings.attributes)
     for batch in read_batches(file, layout):
         try:
             return len(find_columns(kind, layout, fields, batch, str(file)))

@@ -1,4 +1,4 @@
-"""Clean rows of `subscribers`, as changes to merge or as messages to send."""
+"""Clean rows of `subscribers` and `handsets`, as changes to merge or as messages to send."""
 
 import datetime
 from collections.abc import Iterator
@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from retainer.files.daily_totals import WHO
 from retainer.files.fields import DIGEST, OPTED_IN_MS, STAMPS, TIME_MS
-from retainer.profiles.changes import AttributeUpdate, ConsentUpdate, consent_updates
+from retainer.files.record_sums import WHO
+from retainer.profiles.changes import AttributeUpdate, ConsentUpdate, Sighting, consent_updates
 from retainer.profiles.consent import opt_in_ms
+from retainer.profiles.details import Handset
 from retainer.schemas.attributes import OPTED_IN
 from retainer.schemas.days import clock_ms
 from retainer.schemas.events import FILE_ORIGIN, FileOrigin
@@ -47,6 +48,14 @@ def consents(rows: pl.DataFrame, settings: Settings) -> list[ConsentUpdate]:
         opted_in = None if in_day is None else opt_in_ms(Moment(in_day, in_ms), now_ms, zone)
         updates += consent_updates(row, dated, opted_out, opted_in, now_ms, zone)
     return updates
+
+
+def sightings(rows: pl.DataFrame, who: list[int]) -> list[Sighting]:
+    day = pl.col("date").to_physical()
+    described = rows.select(
+        "brand", "model", day, day.alias("last"), "network", "price", "screen_inches"
+    )
+    return list(map(Sighting, who, map(Handset, *(column.to_list() for column in described))))
 
 
 def as_messages(rows: pl.DataFrame) -> Iterator[dict[str, Any]]:

@@ -54,7 +54,8 @@ async def backfill(
                 await restore_opt_outs(redis, cluster, settings)
         before = await read_state(redis)
         await mark_backfilling(redis, max(*complete.values(), before.last_closed), day)
-        chunks, reading = history.chunks(_SUBSCRIBERS_PER_WRITE), asyncio.Lock()
+        chunks = history.chunks(_SUBSCRIBERS_PER_WRITE, records_through=last_day)
+        reading = asyncio.Lock()
 
         async def lane() -> None:
             while True:

@@ -43,12 +43,26 @@ def held_rules(held: Mapping[str, int]) -> Iterator[str]:
 
 def lower_totals(feed: str, recent: Counter[str]) -> Iterator[str]:
     lower = recent[f"{feed}.lower"]
-    total = sum(count for key, count in recent.items() if key.startswith(f"{feed}."))
+    total = sum(
+        count
+        for key, count in recent.items()
+        if key.startswith(f"{feed}.") and ".records_" not in key
+    )
     if lower >= max(_LOWER_COUNT, _LOWER_SHARE * total):
         yield (
             f"{lower / total:.0%} of recent {feed} events are lower than that day's stored total. "
             "Is a producer sending single calls or sessions? Each event must hold the day's total "
-            "so far."
+            f"so far; single ones go to the topic records.{feed}."
+        )
+
+
+def refused_records(feed: str, recent: Counter[str]) -> Iterator[str]:
+    refused = recent[f"{feed}.records_too_late"] + recent[f"{feed}.records_too_many"]
+    total = sum(count for key, count in recent.items() if key.startswith(f"{feed}.records_"))
+    if share := _large_share(refused, total):
+        yield (
+            f"{share} recent records of {feed} came too late to be counted, or were too many, and "
+            "are dead letters. If they are no repeats, run `retainer backfill` on those days."
         )
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from retainer.files.history import History
 from retainer.kafka.cluster import Cluster
-from retainer.kafka.decoder import Decoder
+from retainer.kafka.decoder import Decoder, by_partition
 from retainer.profiles.calendar import FeedCalendar
 from retainer.profiles.changes import Changes, Usage
-from retainer.schemas.days import NO_DAY, WINDOW_DAYS, clock_ms
+from retainer.schemas.days import NO_DAY, WINDOW_DAYS, clock_ms, today
 from retainer.schemas.feeds import Feed
 from retainer.settings.root import Settings
 from retainer.store.commit import Update, merge_quietly
@@ -46,14 +46,13 @@ async def repair(
 
     if history:
         history.distrust_undated(await read_erasures(cluster, settings))
-        for chunk in history.chunks():
+        for chunk in history.chunks(records_through=today(settings.time_zone)):
             on_file.update(await merge(chunk))
     decoder = Decoder(settings)
     async for records in cluster.read_all(await cluster.input_topics()):
-        by_partition: dict[tuple[str, int], list[object]] = {}
-        for record in records:
-            by_partition.setdefault((record.topic, record.partition), []).append(record)
-        await merge(decoder.decode(by_partition.values(), clock_ms()).changes)  # type: ignore[arg-type]
+        fetched = by_partition(records)
+        await decoder.prepare(fetched)
+        await merge(decoder.decode(fetched, clock_ms()).changes)
     await remember_sent_alerts(redis, cluster, settings, 0, wanted)
 
     async def release(update: Update) -> None:

@@ -141,6 +141,7 @@ async def _add_redis(status: Status, settings: Settings) -> State:
             status.problems.append(f"The {name} feed is late: it ends on {_date(newest_day)}.")
         status.problems += problems.unhealthy_days(feed, days)
         status.problems += problems.lower_totals(name, recent)
+        status.problems += problems.refused_records(name, recent)
     status.problems += problems.held_rules(state.held_rules)
     status.damaged = len(damaged)
     status.problems += problems.refused_messages(recent, input_topics(settings).values())

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from retainer.schemas.events import Erasure, event_type
+from retainer.schemas.events import Erasure, event_type, record_type
 from retainer.schemas.outputs import Alert, DeadLetter, OptOut, Score
 from retainer.settings.root import Settings
 
@@ -16,6 +16,8 @@ def input_types(settings: Settings) -> dict[str, type[Any]]:
         name: event_type(source, settings.attributes, settings.kafka.fields.get(name))
         for name, source in settings.sources.items()
     }
+    for name, feed in settings.record_feeds.items():
+        types[name] = record_type(feed, settings.kafka.fields.get(name))
     return types | {"erasures": Erasure}
 
 

@@ -1,8 +1,10 @@
 """The topics that a deployment needs, and how they must be configured."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from retainer.schemas.feeds import SEQUENCES
+from retainer.schemas.feeds import SEQUENCES, Feed
+from retainer.settings.files import MessageMapping
 from retainer.settings.root import Settings
 from retainer.settings.servers import KafkaSettings
 
@@ -17,14 +19,39 @@ COMPACTED: dict[str, str] = {
 
 def input_topics(settings: Settings) -> dict[str, str]:
     """Each one's short name, by the name that it has in Kafka."""
-    return {settings.kafka.topic(name): name for name in (*settings.sources, "erasures")}
+    names = (*settings.sources, *settings.record_feeds, "erasures")
+    return {settings.kafka.topic(name): name for name in names} | {
+        t: t for t in settings.mapped_topics
+    }
 
 
 def optional_topics(settings: Settings) -> set[str]:
-    """Those of built-in feeds that the settings never mention: a cluster may do without them."""
+    """Built-in ones that the settings never mention: a cluster may do without them."""
     kafka = settings.kafka
     mentioned = {*SEQUENCES, *settings.feeds, *kafka.topics, *kafka.fields}
-    return {kafka.topic(feed.name) for feed in settings.all_feeds if feed.name not in mentioned}
+    names = (*(feed.name for feed in settings.all_feeds), *settings.record_feeds)
+    return {kafka.topic(name) for name in names if name not in mentioned}
+
+
+def urgent_topics(settings: Settings) -> set[str]:
+    """Those that may hold an opt-out or an erasure."""
+    return {settings.kafka.topic("erasures")} | {
+        topic
+        for topic in input_topics(settings)
+        for kind, mapping in mappings_of(topic, settings)
+        if kind == "subscribers" or mapping.deletes == "erase"
+    }
+
+
+def mappings_of(topic: str, settings: Settings) -> list[tuple[Feed | str, MessageMapping]]:
+    """What its messages are read as, and how."""
+    name, kinds = input_topics(settings)[topic], settings.sources | settings.record_feeds
+    if topic in settings.mapped_topics or name not in kinds:
+        theirs = settings.messages.items()
+        return [(kinds[source], one) for source, own in theirs for one in own if one.topic == topic]
+    columns: Any = settings.kafka.fields.get(name, {})
+    rows: Any = "events" if name in settings.record_feeds else "totals"
+    return [(kinds[name], MessageMapping(topic=topic, rows=rows, columns=columns))]
 
 
 def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:

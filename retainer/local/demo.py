@@ -34,7 +34,7 @@ from retainer.store.state import Partition
 
 _SUBSCRIBERS = 8000
 _LIVE_DAYS = 3  # older days would be too stale to alert on
-_EVENTS_PER_S = 250  # slow enough to read along
+_EVENTS_PER_S = 600  # slow enough to read along
 _SENDS_PER_S = 10
 _SHOW_RATE_EVERY_S = 3
 _SETTINGS = {
@@ -63,7 +63,7 @@ def run_demo(exit_after_s: float | None) -> None:
         stack.start_servers(alone_with=_SETTINGS | own)
         settings, folder = stack.settings, Path(scratch) / "history"
         yesterday = today(settings.time_zone) - 1
-        simulate(folder, _SUBSCRIBERS, seed=2, last_day=yesterday)
+        simulate(folder, _SUBSCRIBERS, seed=2, last_day=yesterday, record_days=_LIVE_DAYS + 1)
         with open_history([folder], settings) as history:
             stack.wait()
             stack.start_worker()

@@ -1,8 +1,9 @@
 """Valid events as arrays, ready to merge. Kafka messages and history files both become these."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import UTC, tzinfo
+from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -33,6 +34,18 @@ class Usage(NamedTuple):
         """Plain totals, as files hold them."""
         return cls(row, day, totals, np.zeros(len(row), bool), np.zeros(len(row), np.int64))
 
+    @classmethod
+    def sent(
+        cls,
+        row: NDArray[np.int32],
+        day: NDArray[np.int32],
+        totals: NDArray[np.float32],
+        correction: NDArray[np.bool_],
+        from_file: NDArray[np.bool_],
+        timestamp_ms: NDArray[np.int64],
+    ) -> "Usage":
+        return cls(row, day, totals, correction, np.where(from_file & ~correction, 0, timestamp_ms))
+
     def where(self, keep: NDArray[np.bool_]) -> "Usage":
         rows = np.flatnonzero(keep)  # taking these is several times as fast as masking
         return Usage._make(column.take(rows, axis=0) for column in self)
@@ -40,6 +53,33 @@ class Usage(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable["Usage"]) -> "Usage":
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Records(NamedTuple):
+    """Single records of one feed."""
+
+    row: NDArray[np.int32]
+    day: NDArray[np.int32]
+    key: NDArray[np.uint64]  # what tells a record, or a session, from the others of its line
+    amounts: NDArray[np.int64]  # [n, field] in thousandths, or UNKNOWN_AMOUNT
+    reading_ms: NDArray[np.int64]  # when a session's counters were read; 0 for any other record
+    origin: NDArray[np.object_]  # the message that it came in, if any
+
+    def where(self, keep: NDArray[np.bool_]) -> "Records":
+        return Records._make(column[keep] for column in self)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Records"]) -> "Records":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Counting(NamedTuple):
+    """How `Records` are to be counted."""
+
+    zone: tzinfo = UTC
+    late_days: int = 0
+    # A history gives its records as totals too. Before these days, those will do.
+    summed_before: Mapping[Feed, int] = MappingProxyType({})
 
 
 class AttributeUpdate(NamedTuple):
@@ -94,6 +134,8 @@ class Changes:
     sightings: list[Sighting] = field(default_factory=list)
     erasures: list[Erased] = field(default_factory=list)
     consents: list[ConsentUpdate] = field(default_factory=list)
+    records: dict[Feed, Records] = field(default_factory=dict)
+    counting: Counting = field(default_factory=Counting)
 
     def between(self, first_day: int, last_day: int) -> "Changes":
         """The events dated in that span, for the same ids in the same order."""
@@ -104,12 +146,18 @@ class Changes:
             [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
             [erased for erased in self.erasures if first_day <= erased.day <= last_day],
             [stated for stated in self.consents if first_day <= stated.day <= last_day],
+            {
+                f: r.where((r.day >= first_day) & (r.day <= last_day))
+                for f, r in self.records.items()
+            },
+            self.counting,
         )
 
     def only(self, keep: NDArray[np.bool_]) -> "Changes":
         """The events of those subscribers, numbered afresh."""
         new_rows = (np.cumsum(keep) - 1).astype(np.int32)
         usage = {feed: own.where(keep[own.row]) for feed, own in self.usage.items()}
+        records = {feed: own.where(keep[own.row]) for feed, own in self.records.items()}
 
         def kept(events: list[_Event]) -> list[_Event]:
             return [e._replace(row=int(new_rows[e.row])) for e in events if keep[e.row]]
@@ -121,6 +169,8 @@ class Changes:
             kept(self.sightings),
             kept(self.erasures),
             kept(self.consents),
+            {feed: own._replace(row=new_rows[own.row]) for feed, own in records.items()},
+            self.counting,
         )
 
     def split(self, subscribers: int) -> Iterator["Changes"]:

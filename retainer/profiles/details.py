@@ -8,8 +8,11 @@ from msgspec import Struct
 from retainer.profiles.consent import Consent
 from retainer.profiles.rule_state import RuleState
 from retainer.schemas.attributes import AttributeValue, category_key
+from retainer.schemas.days import NO_DAY
 
 MAX_HANDSETS = 12
+KEY_BYTES = 5  # two of a line's 100 records of one day have the same key once in 200 million days
+UNKNOWN_AMOUNT = -1
 
 
 class Dated(NamedTuple):
@@ -40,6 +43,30 @@ def handset_identity(brand: str, model: str) -> tuple[str, str]:
     return category_key(brand), category_key(model)
 
 
+class CountedDay(Struct, array_like=True, gc=False):
+    """The single records that one day's totals hold."""
+
+    keys: bytes = b""  # `KEY_BYTES` for each
+    totals: list[int | None] = []  # in thousandths, so that any order gives the same sum
+    late_by: int = 0  # how many later days had closed when it last changed
+
+
+class Reading(NamedTuple):
+    """A session's counters at one moment, in thousandths."""
+
+    day: int
+    time_ms: int
+    amounts: list[int]  # UNKNOWN_AMOUNT where one was not given
+
+
+class RecordMemory(Struct, array_like=True, gc=False):
+    """What it takes to count each of a feed's recent records once."""
+
+    days: dict[int, CountedDay] = {}
+    sessions: dict[int, list[Reading]] = {}  # by key: the last of each day, in order
+    forgotten_through: int = NO_DAY
+
+
 class Details(Struct, array_like=True, gc=False):
     attributes: dict[str, Dated] = {}
     handsets: list[Handset] = []  # the one seen last comes first
@@ -51,6 +78,7 @@ class Details(Struct, array_like=True, gc=False):
     # When the number's new owner joined; then the day and time from which attributes are theirs.
     reissue: tuple[int, int, int] | None = None
     drawn_as: str | None = None  # an earlier spelling of its id, which caps and holdout go by
+    records: dict[int, RecordMemory] = {}  # by the feed's key
 
     def attribute(self, name: str) -> AttributeValue:
         dated = self.attributes.get(name)

@@ -15,7 +15,7 @@ from retainer.profiles.msgpack_scan import Buffer, Positions, outline
 ATTRIBUTES, HANDSETS, _SUMMARIES = map(
     Details.__struct_fields__.index, ("attributes", "handsets", "summaries")
 )
-_Collection = Literal["attributes", "handsets", "alerts", "corrections", "consent"]
+_Collection = Literal["attributes", "handsets", "alerts", "corrections", "consent", "records"]
 
 _decode = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode

@@ -14,8 +14,10 @@ from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, NOT_BEGUN, Calendar
 from retainer.profiles.changes import Changes, ConsentUpdate, Usage
 from retainer.profiles.consent import Consent
+from retainer.profiles.count_records import Counted, RecordOutcome, count_records
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
 from retainer.profiles.merge_usage import MergedUsage, Outcome, merge_usage
+from retainer.profiles.record_expiry import erase_records
 from retainer.profiles.volumes import Volumes, volume_changes
 from retainer.schemas.feeds import Feed
 
@@ -27,6 +29,7 @@ _RECENCY = attrgetter("last_seen", "first_seen", "brand", "model")
 class Merged:
     changed: NDArray[np.bool_]  # by profile
     outcomes: list[tuple[Feed, Usage, dict[int, MergedUsage]]] = field(default_factory=list)
+    counted: dict[Feed, Counted] = field(default_factory=dict)
     new_consent: set[int] = field(default_factory=set)  # rows that opted out, or in again
     ignored_denials: list[int] = field(default_factory=list)  # a row for each `false`
 
@@ -49,6 +52,9 @@ class Merged:
                 outcomes = np.where(outcomes == Outcome.REPEATED, other, outcomes)
             for outcome, count in enumerate(np.bincount(outcomes[rows[usage.row]]).tolist()):
                 tally[f"{feed.name}.{Outcome(outcome).name.lower()}"] = count
+        for feed, (records, outcomes, _, _) in self.counted.items():
+            for outcome, count in enumerate(np.bincount(outcomes[rows[records.row]]).tolist()):
+                tally[f"{feed.name}.records_{RecordOutcome(outcome).name.lower()}"] = count
         return +tally
 
 
@@ -58,12 +64,7 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
     for row, day in changes.erasures:
         merged.changed[row] |= _erase(profiles, row, day)
 
-    fed = {feed: usage for feed, usage in changes.usage.items() if len(usage.row)}
-    profiles.windows.make_room(key for feed in fed for key in feed.windows)
-    for feed, usage in fed.items():
-        closed = calendar.get(feed, NOT_BEGUN).closed
-        outcomes = merge_usage(profiles, feed, usage, closed, merged.changed)
-        merged.outcomes.append((feed, usage, outcomes))
+    _merge_feeds(profiles, changes, calendar, merged)
 
     erased_through = profiles.fixed["erased_through"].tolist()
     _merge_consents(profiles, changes.consents, merged)
@@ -79,6 +80,25 @@ def merge(profiles: Profiles, changes: Changes, calendar: Calendar = EMPTY_CALEN
         if _add_sightings(profiles.details[row], handsets):
             merged.changed[row] = True
     return merged
+
+
+def _merge_feeds(profiles: Profiles, changes: Changes, calendar: Calendar, merged: Merged) -> None:
+    def merge_totals(feed: Feed, usage: Usage, lowers: NDArray[np.bool_] | None = None) -> None:
+        closed = calendar.get(feed, NOT_BEGUN).closed
+        outcomes = merge_usage(profiles, feed, usage, closed, merged.changed, lowers)
+        merged.outcomes.append((feed, usage, outcomes))
+
+    fed = {feed: usage for feed, usage in changes.usage.items() if len(usage.row)}
+    profiles.windows.make_room(key for feed in (*fed, *changes.records) for key in feed.windows)
+    # Records first: a history's totals already hold them, and would make them look too late.
+    for feed, records in changes.records.items():
+        closed = calendar.get(feed, NOT_BEGUN).closed
+        counted = count_records(profiles, feed, records, closed, changes.counting)
+        merged.changed[counted.records.row[counted.outcomes == RecordOutcome.COUNTED]] = True
+        merged.counted[feed] = counted
+        merge_totals(feed, counted.totals, counted.lowers)
+    for feed, usage in fed.items():
+        merge_totals(feed, usage)
 
 
 def _merge_consents(profiles: Profiles, updates: list[ConsentUpdate], merged: Merged) -> None:
@@ -145,4 +165,5 @@ def _erase(profiles: Profiles, row: int, day: int) -> bool:
     details.alerts = {rule: state for rule, state in details.alerts.items() if state.fired_on > day}
     details.corrections = [made for made in details.corrections if made[1] > day]
     details.summaries, details.drawn_as = b"", None
+    erase_records(details, day)
     return True

@@ -35,7 +35,12 @@ class MergedUsage(NamedTuple):
 
 
 def merge_usage(
-    profiles: Profiles, feed: Feed, usage: Usage, closed_day: int, changed: NDArray[np.bool_]
+    profiles: Profiles,
+    feed: Feed,
+    usage: Usage,
+    closed_day: int,
+    changed: NDArray[np.bool_],
+    lowers: NDArray[np.bool_] | None = None,
 ) -> dict[int, MergedUsage]:
     """By the key of each of the feed's windows. Marks the profiles that have `changed`."""
     count, by_window = len(usage.row), {}
@@ -50,7 +55,7 @@ def merge_usage(
             usage.row,
             usage.day,
             encode(_without_corrected_totals(profiles, key, own)),
-            usage.correction,
+            usage.correction if lowers is None else lowers,
             merged.outcomes,
             merged.before,
             merged.after,

@@ -12,7 +12,7 @@ from retainer.profiles.changes import (
     Usage,
 )
 from retainer.profiles.codes import TOTALS
-from retainer.profiles.details import Details
+from retainer.profiles.details import Details, RecordMemory
 from retainer.schemas.days import NO_DAY, WINDOW_DAYS
 from retainer.schemas.feeds import WINDOW_FIELDS, Feed, Feeds, Field
 
@@ -45,6 +45,16 @@ def inherit_alerts(heir: Details, former: Details, former_id: str, is_new: bool)
     for name, state in former.alerts.items():
         if name not in heir.alerts or state.fired_on > heir.alerts[name].fired_on:
             heir.alerts[name] = state
+
+
+def inherit_records(heir: Details, former: Details) -> None:
+    """Of a day that both have, the fuller memory is kept, as its totals are."""
+    for key, theirs in former.records.items():
+        own = heir.records.setdefault(key, RecordMemory())
+        own.forgotten_through = max(own.forgotten_through, theirs.forgotten_through)
+        own.sessions = theirs.sessions | own.sessions
+        for day, counted in theirs.days.items():
+            own.days[day] = max(own.days.get(day, counted), counted, key=lambda it: len(it.keys))
 
 
 def _window_as_feed(key: int, is_level: bool) -> Feed:

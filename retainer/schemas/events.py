@@ -20,7 +20,11 @@ EARLIEST_DATE = datetime.date(1970, 1, 1)
 
 # What `retainer send` adds to messages, so that sending a file again changes nothing.
 FROM_FILE = "from_file"  # of usage
+RECORD_KEY = "record_hash"  # of single records: what the file knew it by
 FILE_ORIGIN = "_file"  # of subscribers, where no attribute can have this name
+
+RECORD_ID = "record_id"
+CUMULATIVE = "cumulative"  # the record is a reading of a session's counters
 
 SubscriberId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 DateOrTime = Annotated[str, Meta(description="A date, or a date and time, in ISO 8601")]
@@ -67,6 +71,16 @@ def event_type(
         rename=dict(renamed or {}),
         gc=False,
     )
+
+
+def record_type(feed: Feed, renamed: Mapping[str, str] | None = None) -> type[Any]:
+    """The plainest form of a message on `records.NAME`."""
+    fields: list[_Field] = [("subscriber_id", SubscriberId | int), ("date", DateOrTime)]
+    fields.append((RECORD_ID, Text | int | None, None))
+    fields += [(name, Amount | None, None) for name in (*feed.field_names, *feed.directed)]
+    fields += [("direction", Text | None, None)] * bool(feed.directed)
+    fields.append((CUMULATIVE, bool, False))
+    return msgspec.defstruct(f"{feed.name.capitalize()}Record", fields, rename=dict(renamed or {}))
 
 
 def field_names(source: Feed | str, attributes: Mapping[str, Attribute]) -> list[str]:

@@ -14,6 +14,7 @@ Unit: TypeAlias = Literal["number", "seconds", "bytes"]
 WINDOW_FIELDS = 4  # a day of one window is a 64-bit word; a wider feed has several windows
 MAX_FIELDS = 16
 MAX_FEEDS = 32
+RECORDS = "records."
 FEED_GROUP = "feed:"  # and its name: no attribute can be called so
 
 _FLOORS: dict[Unit, float] = {"number": 0.1, "seconds": 10, "bytes": 1e5}
@@ -81,7 +82,18 @@ class Feed:
         """The amount to which a single record adds 1, unless it gives its own."""
         stem = self.field_names[0].partition("_")[2]
         first = stem if stem in self.directed else self.field_names[0]
-        return None if self.is_level else first
+        is_count = first in self.directed or self.fields[0].unit == "number"
+        return first if is_count and not self.is_level else None
+
+    @cached_property
+    def counter_places(self) -> tuple[int, ...]:
+        names = (self.counter, f"out_{self.counter}", f"in_{self.counter}")
+        return tuple(at for at, name in enumerate(self.field_names) if name in names)
+
+    @property
+    def records_name(self) -> str:
+        """Of the topic, or the files, of its single records."""
+        return RECORDS + self.name
 
     @property
     def is_level(self) -> bool:

@@ -18,7 +18,15 @@ WithheldReason: TypeAlias = Literal[
     "holdout",
 ]
 DeadLetterKind: TypeAlias = Literal[
-    "malformed", "invalid", "bad_date", "tombstone", "oversized", "bad_field", "no_known_field"
+    "malformed",
+    "invalid",
+    "bad_date",
+    "tombstone",
+    "oversized",
+    "bad_field",
+    "no_known_field",
+    "too_late",
+    "too_many",
 ]
 
 

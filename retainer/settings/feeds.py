@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field as Setting
 
-from retainer.schemas.events import FROM_FILE
+from retainer.schemas.events import CUMULATIVE, FROM_FILE, RECORD_ID, RECORD_KEY
 from retainer.schemas.feeds import MAX_FEEDS, MAX_FIELDS, SHIPPED_FEEDS, Feed, FeedKind, Field
 from retainer.schemas.section import Section
 from retainer.schemas.values import plain_name
@@ -19,8 +19,9 @@ Name = Annotated[str, Setting(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 # Feeds share their names with topics, model inputs, counters and the keys of [files].
 _TAKEN = {*FIXED_TOPICS, *FileDialect.model_fields}
 _TAKEN |= {"any", "handset", "catalogue", "contacts", "consent", "messages", "refused"}
-_TAKEN |= {"dead_letters", "records"}
-_TAKEN_FIELDS = ("subscriber_id", "date", "correction", FROM_FILE, "direction", "record_id")
+_TAKEN |= {"dead_letters", "records", "ignored"}
+_TAKEN_FIELDS: tuple[str, ...] = ("subscriber_id", "date", "correction", FROM_FILE, "direction")
+_TAKEN_FIELDS += (RECORD_ID, RECORD_KEY, CUMULATIVE)
 
 
 class FeedSettings(Section):

@@ -9,13 +9,14 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator, mo
 
 from retainer.schemas.attributes import DEFAULT_ATTRIBUTES, JOINED, LEFT, OPTED_IN, Attribute
 from retainer.schemas.days import WINDOW_DAYS
-from retainer.schemas.events import DESCRIPTIONS, field_names
+from retainer.schemas.events import DESCRIPTIONS, field_names, record_type
 from retainer.schemas.feeds import Feed
 from retainer.schemas.ids import is_country
 from retainer.schemas.section import Section
 from retainer.settings.dashboard import DashboardSettings
+from retainer.settings.dialect import OneOrMore
 from retainer.settings.feeds import FeedSettings, Name, declared_feeds
-from retainer.settings.files import FileSettings
+from retainer.settings.files import FileSettings, MessageMapping
 from retainer.settings.rules import DEFAULT_RULES, AlertPolicy, Rule, check_rules
 from retainer.settings.servers import FIXED_TOPICS, KafkaSettings, RedisSettings, ServingSettings
 from retainer.settings.training import TrainingSettings
@@ -33,6 +34,10 @@ class WorkerSettings(Section):
     http_port: int = Field(0, ge=0, le=65535)  # 0 takes a free one
 
 
+class RecordSettings(Section):
+    late_days: int = Field(7, ge=1, le=60)  # a single record may come this long after its day
+
+
 class Settings(Section):
     time_zone: ZoneInfo = ZoneInfo("UTC")
     country: str | None = None  # subscriber ids are phone numbers of this country
@@ -46,6 +51,8 @@ class Settings(Section):
     rules: dict[RuleName, Rule] = DEFAULT_RULES
     alerts: AlertPolicy = AlertPolicy()
     files: FileSettings = FileSettings()
+    messages: dict[str, OneOrMore[MessageMapping]] = {}  # by source
+    records: RecordSettings = RecordSettings()
     training: TrainingSettings = TrainingSettings()
 
     @field_validator("attributes")
@@ -81,15 +88,23 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
         check_rules(self.rules, self.alerts, self.attributes)
-        for setting, known in (("topics", self.topic_names), ("fields", list(self.sources))):
-            if unknown := getattr(self.kafka, setting).keys() - known:
-                raise ValueError(f"kafka.{setting}: '{min(unknown)}' is none of {', '.join(known)}")
+        for setting, given, known in (
+            ("kafka.topics", self.kafka.topics, self.topic_names),
+            ("kafka.fields", self.kafka.fields, [*self.sources, *self.record_feeds]),
+            ("messages", self.messages, list(self.sources)),
+        ):
+            if unknown := given.keys() - known:
+                raise ValueError(f"{setting}: '{min(unknown)}' is none of {', '.join(known)}")
         others = [self.kafka.topic(name) for name in self.topic_names if name != "alerts"]
+        others += self.mapped_topics
         topics = others + self.alert_topics
         if shared := [topic for topic in topics if topics.count(topic) > 1]:
             raise ValueError(f"kafka.topics: '{shared[0]}' cannot carry two kinds of message")
         for source, renamed in self.kafka.fields.items():
-            ours = field_names(self.sources[source], self.attributes)
+            if feed := self.record_feeds.get(source):
+                ours = list(record_type(feed).__struct_fields__)
+            else:
+                ours = field_names(self.sources[source], self.attributes)
             if unknown := renamed.keys() - ours:
                 raise ValueError(f"kafka.fields.{source}: no field is called '{min(unknown)}'")
             if len({renamed.get(name, name) for name in ours}) < len(ours):
@@ -106,8 +121,17 @@ class Settings(Section):
         return {feed.name: feed for feed in self.all_feeds} | {n: n for n in DESCRIPTIONS}
 
     @property
+    def record_feeds(self) -> dict[str, Feed]:
+        """Those that add up, by the name of their single records."""
+        return {feed.records_name: feed for feed in self.all_feeds if not feed.is_level}
+
+    @property
+    def mapped_topics(self) -> list[str]:
+        return sorted({one.topic for mappings in self.messages.values() for one in mappings})
+
+    @property
     def topic_names(self) -> list[str]:
-        return [*(feed.name for feed in self.all_feeds), *FIXED_TOPICS]
+        return [*(feed.name for feed in self.all_feeds), *self.record_feeds, *FIXED_TOPICS]
 
     @property
     def alert_topics(self) -> list[str]:

@@ -46,6 +46,7 @@ class Update:
     forgotten: Rows  # deleted since they have moved to another id, with their suppressions
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    refused: list[tuple[int, DeadLetter]] = field(default_factory=list)  # by the merge of that row
     counts: Counter[str] = field(default_factory=Counter)  # of the fetch, and so raised once
     spans: Spans = field(default_factory=dict)
     servers: list[str] | None = None  # a worker's commit is for these Redis processes only
@@ -147,7 +148,8 @@ def _payload(update: Update, rows: Rows, with_letters: bool) -> OutboxPayload:
     return OutboxPayload(
         [update.profiles.ids[row] for row in np.flatnonzero(rows & update.announce).tolist()],
         [alert for row, alert in update.alerts if rows[row]],
-        update.dead_letters if with_letters else [],
+        [letter for row, letter in update.refused if rows[row]]
+        + update.dead_letters * with_letters,
         [_opt_out(update.profiles, row) for row in sorted(update.merged.new_consent) if rows[row]],
     )
 

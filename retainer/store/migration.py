@@ -12,7 +12,7 @@ from retainer.profiles.changes import Changes
 from retainer.profiles.formats import update_details
 from retainer.profiles.layout import FORMAT
 from retainer.profiles.merge import Merged
-from retainer.profiles.respell import as_events, inherit_alerts
+from retainer.profiles.respell import as_events, inherit_alerts, inherit_records
 from retainer.schemas.days import NO_DAY, clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.schemas.feeds import Feeds
@@ -165,6 +165,7 @@ async def _copy(redis: Connection, formers: Profiles, new_ids: list[str], feeds:
             is_new = heirs.fixed["revision"][row] == 0
             for at in rows_of[name]:
                 inherit_alerts(heirs.details[row], formers.details[at], formers.ids[at], is_new)
+                inherit_records(heirs.details[row], formers.details[at])
                 if formers.damaged()[at]:
                     heirs.fixed["damaged"][row] = 1
                     await note_damaged(redis, name)

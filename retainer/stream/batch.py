@@ -1,6 +1,8 @@
 """The order of one batch, on which the promise to lose nothing rests."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -9,11 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retainer.alerts.alerter import Alerter
+from retainer.kafka.fetched import dead_letter
+from retainer.kafka.rejections import RejectedError
 from retainer.kafka.topics import input_topics
 from retainer.profiles.batch import Profiles
 from retainer.profiles.calendar import Calendar, last_closed
 from retainer.profiles.changes import Changes
-from retainer.profiles.merge import merge
+from retainer.profiles.count_records import MAX_DAILY_RECORDS, RecordOutcome
+from retainer.profiles.merge import Merged, merge
+from retainer.profiles.record_expiry import expire_records
 from retainer.schemas.contract import MAX_BATCH, ModelName
 from retainer.schemas.days import to_day
 from retainer.schemas.outputs import DeadLetter
@@ -44,6 +50,7 @@ class Work:
     dead_letters: list[DeadLetter] = field(default_factory=list)
     spans: Spans = field(default_factory=dict)
     oldest_event_ms: int | None = None
+    ignored: Counter[str] = field(default_factory=Counter)
     sweeping: bool = False
 
 
@@ -119,6 +126,9 @@ class BatchRunner:
             with timed("merge"):
                 calendar = state.calendar(self.settings.all_feeds)
                 update = Update.of(profiles, merge(profiles, changes, calendar))
+                late_days = self.settings.records.late_days
+                expire_records(profiles, calendar, late_days)
+                update.refused = list(_refused_records(update.merged, late_days))
                 _attach_progress(update, work, state, self.settings)
             with timed("score"):
                 shadow = await self._score(update, state, work.sweeping)
@@ -197,6 +207,23 @@ def _may_overlap(earlier: Work, later: Work) -> bool:
     return ends == starts and not any(usage.correction.any() for usage in usages)
 
 
+def _refused_records(merged: Merged, late_days: int) -> Iterator[tuple[int, DeadLetter]]:
+    refusals = {
+        RecordOutcome.TOO_LATE: RejectedError(
+            "too_late",
+            f"It is over {late_days} days late, so it cannot be told from a repeat. If it is "
+            "new, run `retainer backfill` on all of that day's records.",
+        ),
+        RecordOutcome.TOO_MANY: RejectedError(
+            "too_many", f"Its subscriber has over {MAX_DAILY_RECORDS:,} records on that day"
+        ),
+    }
+    for records, outcomes, _, _ in merged.counted.values():
+        for outcome, why in refusals.items():
+            for at in np.flatnonzero(outcomes == outcome):
+                yield records.row[at], dead_letter(records.origin[at], why)
+
+
 def _attach_progress(update: Update, work: Work, state: State, settings: Settings) -> None:
     """The offsets and dead letters that Redis has not got yet."""
     update.servers = state.servers
@@ -210,4 +237,6 @@ def _attach_progress(update: Update, work: Work, state: State, settings: Setting
     for partition, (_, end) in update.spans.items():
         if count := max(end - (state.buckets[0].offset(partition) or 0), 0):
             update.counts[f"messages.{sources[partition[0]]}"] += count
+    if update.spans:
+        update.counts.update({f"ignored.{why}": count for why, count in work.ignored.items()})
     update.counts.update(f"refused.{sources[letter.topic]}" for letter in update.dead_letters)

@@ -24,6 +24,7 @@ from retainer.stream.reader import Fetch, Reader
 
 class Handler(Protocol):
     patience_s: float  # how long the next fetch may wait for a first record
+    urgent_topics: set[str]
 
     @property
     def topics(self) -> list[str]:
@@ -91,7 +92,7 @@ class _App(faust.App):  # type: ignore[misc]
 
 class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     def _create_consumer(self, loop: Any) -> Any:
-        self.reader = Reader(self.app.kafka)
+        self.reader = Reader(self.app.kafka, self.app.handler.urgent_topics)
         self._rebalance_listener = None  # Faust has no state of ours to save or recover
         return self.reader.consumer
 

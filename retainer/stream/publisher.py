@@ -9,6 +9,7 @@ import msgspec
 from retainer.kafka.producer import Message, Producer
 from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import ModelName
+from retainer.schemas.events import Erasure
 from retainer.schemas.outputs import Alert, Score
 from retainer.scoring.scores import Prediction, score_messages
 from retainer.settings.root import Settings
@@ -53,6 +54,10 @@ class Publisher:
                 revisions = newest.fixed["revision"]
 
         await asyncio.gather(*map(clear, entries))
+
+    async def record(self, erasures: list[Erasure]) -> None:
+        messages = [(one.subscriber_id.encode(), msgspec.json.encode(one)) for one in erasures]
+        await self._producer.deliver(self._settings.kafka.topic("erasures"), messages)
 
     async def drain_abandoned(self, older_than_s: float) -> None:
         for entry in await abandoned_entries(self._redis, older_than_s):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,13 +45,13 @@ class Fetch:
 class Reader:
     """Drives the aiokafka consumer, on Faust's consumer thread."""
 
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: KafkaSettings, urgent_topics: Collection[str]) -> None:
         self._settings = settings
         self._sought: Any = None
         self._backlogged = False
         self._ends: dict[Any, int] = {}
         self._asked_at = 0.0
-        self._urgent_topics = {settings.topic("subscribers"), settings.topic("erasures")}
+        self._urgent_topics = urgent_topics
         self._urgent_ends: dict[Any, int] | None = None  # as they were at the last seek
         self._last_starts: dict[Any, int] = {}
         self._committed_at = 0.0
@@ -133,7 +134,7 @@ class Reader:
         return fetched
 
     async def _urgent(self) -> list[Any]:
-        """The partitions of `subscribers` and `erasures` that have records waiting."""
+        """The partitions that may hold opt-outs or erasures, and have records waiting."""
         if not self._is_positioned():
             return []
         own = [tp for tp in self._sought.tps if tp.topic in self._urgent_topics]

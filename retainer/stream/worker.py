@@ -13,7 +13,7 @@ import structlog
 
 from retainer.kafka.cluster import Cluster
 from retainer.kafka.decoder import Decoder
-from retainer.kafka.topics import input_topics
+from retainer.kafka.topics import input_topics, urgent_topics
 from retainer.schemas.days import clock_ms
 from retainer.schemas.errors import RetainerError, UnavailableError
 from retainer.store.migration import ensure_migrated
@@ -58,6 +58,7 @@ class Worker:
     def __init__(self, runner: BatchRunner, cluster: Cluster, health: Health, http: str) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.patience_s = 0.0
+        self.urgent_topics = urgent_topics(runner.settings)
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._busy = asyncio.Lock()  # held through a fetch, so that a stop can wait for its end
         self._runner = runner
@@ -91,7 +92,7 @@ class Worker:
     async def handle(self, fetch: Fetch) -> bool:
         """With a backlog, it returns once the fetch before is applied, so that no core waits."""
         async with self._busy:
-            earlier, work = self._underway, self._decode(fetch)
+            earlier, work = self._underway, await self._decode(fetch)
             task = self._spawn(self._apply(work, fetch, earlier))
             self._underway = Underway(work, task)
             if fetch.backlog and (earlier is None or await earlier.task):
@@ -122,8 +123,9 @@ class Worker:
         task.add_done_callback(ended)
         return task
 
-    def _decode(self, fetch: Fetch) -> Work:
+    async def _decode(self, fetch: Fetch) -> Work:
         metrics = self._runner.metrics
+        await self._with_recovery(lambda: self._decoder.prepare(fetch.records))
         with metrics.timed("decode"):
             decoded = self._decoder.decode(fetch.records, clock_ms())
         oldest_ms = min((records[0].timestamp for records in fetch.records), default=None)
@@ -131,7 +133,9 @@ class Worker:
             metrics.events.labels(records[0].topic).inc(len(records))
             self._events_since_report += len(records)
         fetch.records.clear()  # the largest thing in memory, and Faust holds on to the fetch
-        return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms)
+        if decoded.deletions:  # first, as that topic is the record that no restore can undo
+            await self._with_recovery(lambda: self._runner.publisher.record(decoded.deletions))
+        return Work(decoded.changes, decoded.dead_letters, fetch.spans, oldest_ms, decoded.ignored)
 
     async def _apply(self, work: Work, fetch: Fetch, earlier: Underway | None) -> bool:
         try:

@@ -12,11 +12,12 @@ from retainer.history.simulator.hazards import NOT_JOINED, Lives, live, risks
 from retainer.history.simulator.population import Ints, People, draw_people
 from retainer.history.simulator.prepaid import prepaid_rows
 from retainer.history.simulator.records import attribute_rows, handset_rows
+from retainer.history.simulator.single_calls import single_calls
 from retainer.history.simulator.usage import Days
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
-from retainer.schemas.events import DESCRIPTIONS
-from retainer.schemas.feeds import SHIPPED_FEEDS
+from retainer.schemas.events import DESCRIPTIONS, RECORD_ID
+from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
 
 MARKER = "simulated.json"
 MAX_SUBSCRIBERS = 100_000_000
@@ -53,6 +54,7 @@ def simulate(
     days: int = 330,
     offers: Mapping[str, tuple[int, float]] | None = None,
     feeds: Collection[str] = _FEEDS,
+    record_days: int = 0,
 ) -> None:
     """`offers` maps an id to (day, effect): from that day, loss is 1 - effect times as likely."""
     given = {key: (int(day), float(effect)) for key, (day, effect) in (offers or {}).items()}
@@ -61,7 +63,7 @@ def simulate(
     try:
         _clear(folder)
         for group in _groups(run):
-            _write_group(folder, group, run.first_day, feeds)
+            _write_group(folder, group, run.first_day, feeds, days - record_days)
         (folder / MARKER).write_bytes(msgspec.json.encode(run))  # last: it also means complete
     except OSError as error:
         raise RetainerError(f"Cannot write to {folder}: {error}") from None
@@ -119,7 +121,9 @@ def _groups(run: _Run) -> Iterator[_Group]:
         yield _Group(first, ids, people, lives, saved_from, rngs)
 
 
-def _write_group(folder: Path, group: _Group, first_day: int, feeds: Collection[str]) -> None:
+def _write_group(
+    folder: Path, group: _Group, first_day: int, feeds: Collection[str], records_from: int
+) -> None:
     for_usage, for_attributes, for_handsets, for_credit = group.rngs
     people, lives = group.people, group.lives
     days = Days(for_usage, people, lives, first_day)
@@ -133,12 +137,20 @@ def _write_group(folder: Path, group: _Group, first_day: int, feeds: Collection[
         "subscribers": attribute_rows(for_attributes, people, lives, first_day, group.first_number),
         "handsets": handset_rows(for_handsets, people, lives),
     }
-    for source in (*feeds, *DESCRIPTIONS):
-        rows = sources[source]
+    sources = {source: sources[source] for source in (*feeds, *DESCRIPTIONS)}
+    date = (pl.col("day") + first_day).cast(pl.Date)
+    dates = dict.fromkeys(sources, date)
+    if CALLS.name in sources and records_from < len(lives.state):
+        calls, is_recent = sources[CALLS.name], pl.col("day") >= records_from
+        single = single_calls(for_credit, calls.filter(is_recent))
+        sources[CALLS.name] = calls.filter(~is_recent)
+        sources[CALLS.records_name] = single.with_row_index(RECORD_ID)
+        dates[CALLS.records_name] = date.cast(pl.Datetime("ms")) + pl.duration(seconds="second")
+    for source, rows in sources.items():
         rows.select(
             group.ids.gather(rows["who"]).alias("subscriber_id"),
-            (pl.col("day") + first_day).cast(pl.Date).alias("date"),
-            pl.exclude("who", "day"),
+            dates[source].alias("date"),
+            pl.exclude("who", "day", "second"),
         ).write_parquet(
             folder / source / f"simulated-{group.first_number // _GROUP:05}.parquet",
             compression="lz4",
