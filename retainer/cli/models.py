@@ -1,7 +1,6 @@
 """`retainer models`: list, shadow, compare, promote and roll back."""
 
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -128,12 +127,11 @@ def _roll(
 async def _shadowed_scores(settings: "Settings", hours: float) -> list["Score"]:
     import time
 
-    import msgspec
-
     from retainer.kafka.cluster import Cluster
+    from retainer.kafka.formats.output_reader import OutputReader
     from retainer.schemas.outputs import Score
 
-    decode, since_ms = msgspec.json.Decoder(Score).decode, int((time.time() - hours * 3600) * 1000)
+    reader, since_ms = OutputReader(Score, settings), int((time.time() - hours * 3600) * 1000)
     async with Cluster(settings) as cluster:
         recent = await cluster.offsets_since([settings.kafka.topic("scores")], since_ms)
         starts = {
@@ -142,8 +140,7 @@ async def _shadowed_scores(settings: "Settings", hours: float) -> list["Score"]:
         }
         scores = []
         async for records in cluster.read(starts, until_end=True):
-            for record in records:
-                if record.value and b'"shadow"' in record.value:
-                    with suppress(ValueError):  # not one of ours
-                        scores.append(decode(record.value))
+            values = [record.value for record in records]
+            await reader.prepare(values)
+            scores += [score for score in map(reader.read, values) if score and score.shadow]
         return scores

@@ -3,10 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import aclosing, suppress
-from typing import Any, TypeVar
-
-import msgspec
+from contextlib import aclosing
+from typing import Any
 
 from retainer.insights import alert_log
 from retainer.insights.database import Database, read_offsets, skip_missed, write_offsets
@@ -14,16 +12,13 @@ from retainer.insights.opt_outs import opted_out_among, opted_out_ids, record_co
 from retainer.insights.respell import respell_ids
 from retainer.insights.scoreboard import Scoreboard
 from retainer.kafka.cluster import Cluster
+from retainer.kafka.formats.output_reader import OutputReader
 from retainer.schemas.outputs import Alert, Score
 from retainer.settings.root import Settings
 from retainer.store.state import Partition
 from retainer.stream.erasures import erasures_in
 from retainer.stream.opt_outs import consents_in
 
-_T = TypeVar("_T")
-_ALERTS = msgspec.json.Decoder(Alert)
-_SCORES = msgspec.json.Decoder(Score)
-_NOT_OURS = (ValueError, TypeError, RecursionError)  # a rule's own topic may carry anything
 _RELIST_EVERY_S = 15  # also how soon it notices that Kafka is away: a reader just falls silent
 
 
@@ -36,6 +31,8 @@ class Recorder:
         self._erasures, self._scores = topic("erasures"), topic("scores")
         self._opt_outs = topic("opt-outs")
         self._alerts = [*settings.alert_topics, topic("withheld")]
+        self._alert_reader = OutputReader(Alert, settings)
+        self._score_reader = OutputReader(Score, settings)
         self._unread: dict[Partition, int] | None = None  # of what was there on connecting
         self.erased: dict[str, int] = {}
         self.erasures_seen = 0
@@ -59,32 +56,35 @@ class Recorder:
         listed_at = time.monotonic()
         async with aclosing(cluster.read(starts, until_end=False)) as batches:  # type: ignore[type-var]
             async for records in batches:
-                self.record(records)
+                await self.record(records)
                 if time.monotonic() - listed_at > _RELIST_EVERY_S:
                     if set(await cluster.partitions(self._topics())) != starts.keys():
                         return
                     listed_at = time.monotonic()
 
-    def record(self, records: list[Any]) -> None:
+    async def record(self, records: list[Any]) -> None:
         by_topic: defaultdict[str, list[Any]] = defaultdict(list)
         for record in records:
             by_topic[record.topic].append(record)
         scores, erasures = by_topic.pop(self._scores, []), by_topic.pop(self._erasures, [])
         opt_outs = by_topic.pop(self._opt_outs, [])
         alerts = [record for of_topic in by_topic.values() for record in of_topic]
+        await self._alert_reader.prepare(record.value for record in alerts)
+        await self._score_reader.prepare(record.value for record in scores)
         if erasures or opt_outs or alerts:
+            ours = filter(None, (self._alert_reader.read(record.value) for record in alerts))
             country, database = self._settings.country, self._database
             days, consents = erasures_in(erasures, self._settings), consents_in(opt_outs, country)
             with database:  # with their offsets, so that a crash loses neither
                 alert_log.record_erasures(database, days)
                 record_consents(database, consents)
-                alert_log.record_alerts(database, _decoded(alerts, _ALERTS), country)
+                alert_log.record_alerts(database, ours, country)
                 write_offsets(database, _next_offsets(erasures + opt_outs + alerts))
             self._forget(days)
             if consents and self._board is not None:
                 self._board.set_opted_out(consents, opted_out_among(database, consents))
         if scores and self._board is not None:
-            self._board.apply(_scores(scores), self.erased)
+            self._board.apply(_scores(scores, self._score_reader), self.erased)
             self._board.offsets |= _next_offsets(scores)
 
     def _topics(self) -> list[str]:
@@ -99,7 +99,7 @@ class Recorder:
         if tracked:
             self._unread = unread
         async for records in cluster.read(starts, until_end=True):
-            self.record(records)
+            await self.record(records)
             unread |= {p: max(ends[p] - offset, 0) for p, offset in _next_offsets(records).items()}
         unread.clear()
 
@@ -130,19 +130,12 @@ class Recorder:
             self._board.erase(days)
 
 
-def _decoded(records: list[Any], decoder: msgspec.json.Decoder[_T]) -> Iterator[_T]:
+def _scores(records: list[Any], reader: OutputReader[Score]) -> Iterator[Score | str]:
     for record in records:
-        with suppress(*_NOT_OURS):
-            yield decoder.decode(record.value)
-
-
-def _scores(records: list[Any]) -> Iterator[Score | str]:
-    for record in records:
-        try:
-            value = record.value
-            yield (record.key or b"").decode() if value is None else _SCORES.decode(value)
-        except _NOT_OURS:
-            continue
+        if record.value is None:
+            yield (record.key or b"").decode(errors="replace")
+        elif score := reader.read(record.value):
+            yield score
 
 
 def _next_offsets(records: list[Any]) -> dict[Partition, int]:

@@ -5,8 +5,11 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from retainer.kafka.cluster import Cluster
+from retainer.kafka.formats.output_reader import OutputReader
+from retainer.kafka.formats.wire import is_framed
 from retainer.schemas.days import to_date
 from retainer.schemas.ids import stored_id
+from retainer.schemas.outputs import Alert, Score
 from retainer.settings.root import Settings
 from retainer.stream.erasures import read_erasures
 
@@ -18,7 +21,7 @@ class _Dated(msgspec.Struct):
 async def tail(
     cluster: Cluster, settings: Settings, name: str, *, from_start: bool, until_end: bool
 ) -> AsyncIterator[list[bytes]]:
-    """Messages as they stand, less tombstones and what Kafka still holds of erased subscribers."""
+    """Messages as JSON, less tombstones and what Kafka still holds of erased subscribers."""
     topics = settings.alert_topics if name == "alerts" else [settings.kafka.topic(name)]
     extents = await cluster.extents(await cluster.partitions(topics))
     starts = {p: extent.first if from_start else extent.end for p, extent in extents.items()}
@@ -30,5 +33,15 @@ async def tail(
         through = erased.get(name or "")
         return through is None or msgspec.json.decode(value, type=_Dated).as_of > through
 
+    reader = OutputReader[Alert | Score](Score if name == "scores" else Alert, settings)
+
+    def as_json(value: bytes) -> bytes | None:
+        if not is_framed(value):
+            return value
+        ours = reader.read(value)
+        return msgspec.json.encode(ours) if ours else None
+
     async for records in cluster.read(starts, until_end=until_end):
-        yield [r.value for r in records if r.value and is_shown(r.key, r.value)]
+        await reader.prepare(record.value for record in records)
+        lines = ((record.key, as_json(record.value)) for record in records if record.value)
+        yield [line for key, line in lines if line and is_shown(key, line)]

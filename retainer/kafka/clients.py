@@ -5,7 +5,6 @@ carries the streams: its record codec is compiled, and reads lz4, zstd and snapp
 """
 
 import asyncio
-import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +15,8 @@ import kafka.errors
 from aiokafka import errors
 from aiokafka.protocol.metadata import MetadataRequest
 
+from retainer.kafka.tls import tls_context
+from retainer.kafka.token_providers import AiokafkaTokens
 from retainer.schemas.errors import RetainerError, UnavailableError, not_configured
 from retainer.settings.servers import KafkaSettings
 
@@ -46,7 +47,7 @@ class MissingTopicError(UnavailableError):
         )
 
 
-def client_options(settings: KafkaSettings) -> dict[str, Any]:
+def client_options(settings: KafkaSettings, provider: type = AiokafkaTokens) -> dict[str, Any]:
     """For every client of either library, so that none connects less securely than the rest."""
     if settings.servers is None:
         raise not_configured("Kafka", "kafka.servers")
@@ -57,17 +58,15 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         "security_protocol": f"SASL_{transport}" if settings.sasl else transport,
         "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
     }
-    if tls := settings.tls:
-        try:
-            options["ssl_context"] = ssl.create_default_context(cafile=tls.ca_file)
-            if tls.cert_file:
-                options["ssl_context"].load_cert_chain(tls.cert_file, tls.key_file)
-        except ssl.SSLError as error:
-            raise RetainerError(f"Setting kafka.tls: cannot load its files: {error}") from None
+    if settings.tls:
+        options["ssl_context"] = tls_context(settings.tls, "kafka.tls")
     if sasl := settings.sasl:
         options["sasl_mechanism"] = sasl.mechanism
-        options["sasl_plain_username"] = sasl.username
-        options["sasl_plain_password"] = sasl.password.get_secret_value()
+        if sasl.oauth:
+            options["sasl_oauth_token_provider"] = provider(sasl.oauth, sasl.extensions)
+        elif sasl.password is not None:
+            options["sasl_plain_username"] = sasl.username
+            options["sasl_plain_password"] = sasl.password.get_secret_value()
     return options
 
 

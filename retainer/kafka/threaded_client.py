@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
 from retainer.kafka.clients import REQUEST_TIMEOUT_S, client_options
+from retainer.kafka.token_providers import KafkaPythonTokens
 from retainer.settings.servers import KafkaSettings
 
 _T = TypeVar("_T")
@@ -20,7 +21,8 @@ class ThreadedClient:
     def __init__(
         self, settings: KafkaSettings, build: Callable[..., Any], close: Callable[[Any], None]
     ) -> None:
-        self._options = client_options(settings)
+        self._options = client_options(settings, KafkaPythonTokens)
+        self._probe_options = client_options(settings)
         self._build, self._close = build, close
         self._thread = ThreadPoolExecutor(1, "kafka-python")
         self._client: Any = None  # only that thread sets it
@@ -38,7 +40,7 @@ class ThreadedClient:
 
     async def _probe(self) -> None:
         """kafka-python retries a closed port or a bad certificate, then reports only a timeout."""
-        options, failures = self._options.copy(), []
+        options, failures = self._probe_options.copy(), []
         for host, port, _ in collect_hosts(options.pop("bootstrap_servers")):
             try:
                 (await create_conn(host, port, **options)).close()

@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from retainer.schemas.section import Section
+from retainer.settings.registry import RegistrySettings
 from retainer.settings.rules import TopicName
 from retainer.settings.sasl import Sasl
 from retainer.settings.tls import Tls
@@ -36,11 +37,19 @@ class KafkaSettings(Section):
     session_timeout_s: float = Field(30, ge=1)
     tls: Tls | None = None
     sasl: Sasl | None = None
+    registry: RegistrySettings | None = None
+    output_format: Literal["json", "avro"] = "json"  # of alerts and scores
 
     @model_validator(mode="after")
     def _check_credentials_are_encrypted(self) -> Self:
         if self.sasl and not self.tls and not self.sasl.without_tls:
             raise ValueError("sasl needs [kafka.tls], or sasl.without_tls = true")
+        return self
+
+    @model_validator(mode="after")
+    def _check_avro_has_a_registry(self) -> Self:
+        if self.output_format == "avro" and not self.registry:
+            raise ValueError('output_format = "avro" needs [kafka.registry]')
         return self
 
     def topic(self, name: str) -> str:

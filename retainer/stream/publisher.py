@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from retainer.kafka.formats.output_writer import OutputWriter
 from retainer.kafka.producer import Message, Producer
 from retainer.profiles.batch import Profiles
 from retainer.schemas.contract import ModelName
@@ -26,6 +27,7 @@ class Publisher:
         self._redis = redis
         self._producer = producer
         self._settings = settings
+        self._outputs = OutputWriter(settings.kafka)
 
     async def drain(
         self,
@@ -38,7 +40,8 @@ class Publisher:
         scores = score_messages(profiles, shadow)
         by_topic: defaultdict[str, list[Message]] = defaultdict(list)
         for entry in entries:
-            self._add_messages(by_topic, entry, [scores[rows[i]] for i in entry.payload.scored_ids])
+            its_scores = [scores[rows[i]] for i in entry.payload.scored_ids]
+            await self._add_messages(by_topic, entry, its_scores)
         await asyncio.gather(*(self._producer.deliver(*item) for item in by_topic.items()))
 
         async def clear(entry: Entry) -> None:
@@ -48,9 +51,8 @@ class Publisher:
             # again keeps it last in the topic.
             while ids := await acknowledge(self._redis, entry, ids, revisions):
                 newest = await read_profiles(self._redis, ids)
-                await self._producer.deliver(
-                    self._settings.kafka.topic("scores"), _keyed(ids, score_messages(newest))
-                )
+                messages = await self._keyed(ids, score_messages(newest))
+                await self._producer.deliver(self._settings.kafka.topic("scores"), messages)
                 revisions = newest.fixed["revision"]
 
         await asyncio.gather(*map(clear, entries))
@@ -69,13 +71,15 @@ class Publisher:
                     alert.withheld = "opted_out"
             await self.drain([entry], profiles)
 
-    def _add_messages(
+    async def _add_messages(
         self, by_topic: defaultdict[str, list[Message]], entry: Entry, scores: list[Score | None]
     ) -> None:
         kafka = self._settings.kafka
         for alert in entry.payload.alerts:
-            by_topic[self._topic_of(alert)].append((alert.subscriber_id.encode(), _encode(alert)))
-        by_topic[kafka.topic("scores")] += _keyed(entry.payload.scored_ids, scores)
+            topic = self._topic_of(alert)
+            encode = await self._outputs.encoder(topic, Alert)
+            by_topic[topic].append((alert.subscriber_id.encode(), encode(alert)))
+        by_topic[kafka.topic("scores")] += await self._keyed(entry.payload.scored_ids, scores)
         for opt_out in entry.payload.opt_outs:
             # A key of its own: two workers may publish out of order, and compaction keeps the last.
             key = "|".join(map(str, msgspec.structs.astuple(opt_out)))
@@ -92,9 +96,11 @@ class Publisher:
         rule = self._settings.rules.get(alert.rule)  # it may be gone since the alert was raised
         return (rule and rule.topic) or self._settings.kafka.topic("alerts")
 
-
-def _keyed(ids: list[str], scores: list[Score | None]) -> list[Message]:
-    return [
-        (name.encode(), _encode(score) if score else None)
-        for name, score in zip(ids, scores, strict=True)
-    ]
+    async def _keyed(self, ids: list[str], scores: list[Score | None]) -> list[Message]:
+        if not any(scores):  # so an erasure's tombstones need no schema registry
+            return [(name.encode(), None) for name in ids]
+        encode = await self._outputs.encoder(self._settings.kafka.topic("scores"), Score)
+        return [
+            (name.encode(), encode(score) if score else None)
+            for name, score in zip(ids, scores, strict=True)
+        ]

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
-import msgspec
-
 from retainer.alerts.decide import subject_of
 from retainer.alerts.quotas import claim_for
 from retainer.kafka.cluster import Cluster, Extent
+from retainer.kafka.formats.output_reader import OutputReader
 from retainer.profiles.calendar import EMPTY_CALENDAR
 from retainer.profiles.changes import Changes
 from retainer.profiles.rule_state import RuleState
@@ -85,11 +84,12 @@ async def remember_sent_alerts(
     only: Container[str] | None = None,
 ) -> None:
     topics = [*settings.alert_topics, settings.kafka.topic("withheld")]
+    reader = OutputReader(Alert, settings)
     async for records in cluster.read_all(topics, since_ms):
-        alerts = []
-        for record in records:
-            with suppress(ValueError, TypeError):  # a rule's topic may carry others' messages
-                alert = msgspec.json.decode(record.value, type=Alert)
+        values, alerts = [record.value for record in records], []
+        await reader.prepare(values)
+        for alert in filter(None, map(reader.read, values)):
+            with suppress(ValueError):
                 alert.subscriber_id = stored_id(alert.subscriber_id, settings.country)
                 alerts += [alert] * (only is None or alert.subscriber_id in only)
         await remember_alerts(redis, settings, alerts)

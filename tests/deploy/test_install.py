@@ -17,7 +17,7 @@ from tests.deployment import cache_with
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
-LOADED_BY_OTHERS = {"cramjam", "fastavro", "tzdata"}
+LOADED_BY_OTHERS = {"cramjam", "grpcio-tools", "tzdata"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,6 @@ def test_the_dependencies_are_what_the_code_imports():
     }
     modules -= {*sys.stdlib_module_names, "retainer", "pydantic_core"}
     providers = importlib.metadata.packages_distributions()
-    providers["google"] = ["protobuf"]  # other packages share that namespace
     used = {canonicalize_name(name) for module in modules for name in providers[module]}
     assert used | LOADED_BY_OTHERS == {Requirement(line).name for line in PROJECT["dependencies"]}
 
