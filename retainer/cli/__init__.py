@@ -10,6 +10,7 @@ import typer
 from retainer.cli.app import app
 from retainer.cli.logs import quiet_libraries
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.text import printable
 
 
 def main() -> None:
@@ -18,14 +19,19 @@ def main() -> None:
     try:
         load_commands()(prog_name="retainer")
     except RetainerError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(_message(error), err=True)
         sys.exit(error.exit_status)
     except OSError as error:  # a full disk, a read-only folder
-        sys.exit(f"Error: {error}")
+        sys.exit(_message(error))
     except ModuleNotFoundError as error:  # the worker's image holds only a worker's packages
         sys.exit(
             f"Error: this command needs a full install of Retainer, and {error.name} is absent."
         )
+
+
+def _message(error: Exception) -> str:
+    """It may quote a file's name or its cells."""
+    return "\n".join(map(printable, f"Error: {error}".split("\n")))
 
 
 def _tune_memory() -> None:

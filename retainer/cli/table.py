@@ -15,7 +15,11 @@ app.add_typer(table, name="table", rich_help_panel=FILES)
 
 File = Annotated[
     Path,
-    typer.Argument(metavar="FILE", exists=True, help="CSV, Parquet, JSON Lines or xlsx."),
+    typer.Argument(
+        metavar="FILE",
+        exists=True,
+        help="CSV, Parquet, Avro, JSON Lines, xlsx, or a folder of parts.",
+    ),
 ]
 
 
@@ -87,7 +91,11 @@ def predict(
         file, load_settings(), model_path=model, filled_path=filled, progress=_progress
     )
     for number, part in enumerate(as_text(scores).iter_slices()):
-        sys.stdout.write(part.write_csv(include_header=not number, float_precision=7))
+        text = part.write_csv(include_header=not number, float_precision=7)
+        # A file or a pipe gets the ids exactly as they are.
+        sys.stdout.write(
+            "\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text
+        )
 
 
 def _progress(line: str) -> None:

@@ -10,10 +10,13 @@ from typing import NamedTuple
 import polars as pl
 
 from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
+from retainer.files.limits import check_width
 from retainer.settings.dialect import FileDialect
 
 # A tie goes to the earlier: `1,5;2,5` has more commas than semicolons.
-_SEPARATORS = "\t;|,"
+_SEPARATORS = "\x01\t;|,"  # the first is Hive's
+_HELD_CELLS = 500_000  # as Python objects at a time
+_MAX_ROW_LINES = 10_000  # an open quote that runs on for longer is a stray one
 _MAX_PATTERN_CELLS = 200  # Polars limits the size of a pattern
 
 
@@ -55,7 +58,11 @@ def read_delimited(blocks: Iterator[pl.DataFrame], dialect: FileDialect) -> Iter
 
 def _find_shape(head: list[str], dialect: FileDialect) -> _Shape:
     separator = dialect.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
-    records = [record for record in _records(head, separator) if any(record.cells)]
+    records = []
+    for record in _records(head, separator):
+        check_width(len(record.cells))
+        if any(record.cells):
+            records.append(record)
     rows = [record.cells for record in records]
     widths = Counter(map(len, rows))
     usual = max(widths, key=lambda width: (width > 1, widths[width], width), default=1)
@@ -79,7 +86,7 @@ def _records(
     lines: list[str], separator: str, width: int = 0, *, more: bool = False
 ) -> Iterator[_Record]:
     """A stray quote spoils only its own line. With `more`, stops before a cell that may go on."""
-    start = 0
+    start = reread = 0
     while start < len(lines):
         rest, base = (lines[at] + "\n" for at in range(start, len(lines))), start
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
@@ -93,8 +100,11 @@ def _records(
             else:
                 return
         except csv.Error:
-            if more and base + reader.line_num == len(lines):
+            if more and base + reader.line_num == len(lines) < start + _MAX_ROW_LINES:
                 return
+        reread += base + reader.line_num - start
+        if reread > 10 * (len(lines) + _MAX_ROW_LINES):  # the time would grow as its square
+            raise ValueError("too many of its quotes are never closed.")
         yield _Record(start, start + 1, [], has_stray_quote=True)
         start += 1
 
@@ -119,7 +129,8 @@ def _split_regular(block: pl.DataFrame, shape: _Shape) -> Batch | None:
 def _split_any(block: pl.DataFrame, shape: _Shape, *, more: bool) -> tuple[Batch, pl.DataFrame]:
     """Also returns the lines of a last row that goes on in the next block."""
     texts, numbers, width = block["text"].to_list(), block["line"].to_list(), len(shape.names)
-    rows, lines, broken, done = [], [], [], 0
+    rows: list[list[str]] = []
+    frames, lines, broken, done = [], [], [], 0
     for start, end, cells, has_stray_quote in _records(texts, shape.separator, width, more=more):
         done = end
         if has_stray_quote:
@@ -132,5 +143,9 @@ def _split_any(block: pl.DataFrame, shape: _Shape, *, more: bool) -> tuple[Batch
         else:
             rows.append(cells[:width])
             lines.append(numbers[start])
-    frame, kept = pl.DataFrame(rows, shape.schema, orient="row"), pl.Series(lines, dtype=pl.UInt64)
+            if len(rows) * width > _HELD_CELLS:
+                frames.append(pl.DataFrame(rows, shape.schema, orient="row"))
+                rows = []
+    frame = pl.concat([*frames, pl.DataFrame(rows, shape.schema, orient="row")])
+    kept = pl.Series(lines, dtype=pl.UInt64)
     return Batch(shape.names, frame, kept, broken, separator=shape.separator), block.slice(done)

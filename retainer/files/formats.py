@@ -2,49 +2,97 @@
 
 import codecs
 import io
+import json
+import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import fastexcel
 import msgspec
 import polars as pl
 
-from retainer.files.batch import HEAD_ROWS, Batch, Rejected, header_names, header_row, title_note
+from retainer.files.avro import read_avro
+from retainer.files.batch import Batch, Rejected
 from retainer.files.delimited import read_delimited
 from retainer.files.discovery import File
-from retainer.files.objects import batch_of_objects
+from retainer.files.limits import MAX_LINE_CHARS
+from retainer.files.objects import BATCH_OBJECTS, MAX_DEPTH, batch_of_objects
+from retainer.files.parquet import read_parquet
+from retainer.files.workbooks import read_workbook
 from retainer.schemas.errors import RetainerError
 from retainer.settings.dialect import FileDialect
 
 BLOCK_CHARS = 32 * 2**20
-MAX_LINE_CHARS = 2**20
-_PARQUET_ROWS = 2_000_000
-_JSON_LINES = 10_000  # held as Python objects at a time
+_BLOCK_LINES = 500_000
+_PIECE_CHARS = 2**18
+_MAX_BROKEN = 100_000  # lines, if they are most of the file so far
+_UNREADABLE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    OSError,
+    ValueError,
+)
 
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 
 
 def read_batches(file: File, dialect: FileDialect) -> Iterator[Batch]:
-    """A file of no known format is taken for CSV."""
+    """A file of no known format is taken for CSV. Its folders' `key=value` become columns."""
+    rows = broken = 0
     try:
-        if file.format == "parquet":
-            yield from _parquet(file)
-        elif file.format == "workbook":
-            yield from _workbook(file, dialect)
-        elif file.format == "jsonl":
-            for block in _blocks(file, dialect):
-                for lines in block.iter_slices(_JSON_LINES):
-                    yield _json_lines(lines, dialect.decimal or ".")
-        else:
-            yield from read_delimited(_blocks(file, dialect), dialect)
+        for batch in _batches(file, dialect):
+            rows, broken = rows + len(batch.lines), broken + len(batch.broken)
+            if broken > max(_MAX_BROKEN, rows) and batch.broken:
+                line, reason, _ = batch.broken[0]
+                raise ValueError(
+                    f"over {_MAX_BROKEN:,} lines, and most so far, are no rows. "
+                    f"Line {line} {reason}."
+                )
+            yield _with_partitions(batch, file.partitions)
     except UnicodeError:
         raise RetainerError(
             f"{file} is not {dialect.encoding} text. Name its encoding under [files] in "
             'retainer.toml, as in encoding = "cp1252" or "utf-16".'
         ) from None
-    except (pl.exceptions.PolarsError, fastexcel.FastExcelError, OSError, ValueError) as error:
-        raise RetainerError(f"Cannot read {file}: {str(error).splitlines()[0]}") from None
+    except _UNREADABLE as error:
+        why = str(error).partition("\n")[0]
+        raise RetainerError(f"Cannot read {file}: {why}") from None
+
+
+def _batches(file: File, dialect: FileDialect) -> Iterator[Batch]:
+    decimal = dialect.decimal or "."
+    match file.format or file.format_by_content:
+        case "parquet":
+            yield from read_parquet(file)
+        case "avro":
+            yield from read_avro(file, decimal)
+        case "workbook":
+            yield from read_workbook(file, dialect)
+        case "orc":
+            raise ValueError("ORC is not read. Export it as Parquet, Avro or CSV.")
+        case "jsonl":
+            for block in _blocks(file, dialect):
+                for lines in block.iter_slices(BATCH_OBJECTS):
+                    yield _json_lines(lines, decimal)
+        case _:
+            yield from read_delimited(_blocks(file, dialect), dialect)
+
+
+def _with_partitions(batch: Batch, partitions: dict[str, str]) -> Batch:
+    """A column of the file's own goes before a folder of the same name."""
+    added = {name: value for name, value in partitions.items() if batch.position(name) is None}
+    if not added or batch.lines.is_empty():
+        return batch
+    columns = [
+        pl.repeat(value or None, len(batch.lines), dtype=pl.String, eager=True).alias(
+            f"folder {at}"
+        )
+        for at, value in enumerate(added.values())
+    ]
+    return replace(batch, names=[*batch.names, *added], cells=batch.cells.hstack(columns))
 
 
 def _blocks(file: File, dialect: FileDialect) -> Iterator[pl.DataFrame]:
@@ -60,57 +108,20 @@ def _blocks(file: File, dialect: FileDialect) -> Iterator[pl.DataFrame]:
 
 
 def _next_block(text: io.TextIOWrapper) -> bytes:
-    block, line_end = text.read(BLOCK_CHARS), text.readline(MAX_LINE_CHARS)
-    if len(line_end) == MAX_LINE_CHARS:
-        raise ValueError(f"a line has over {MAX_LINE_CHARS:,} characters.")
-    if "\0" in block[:2]:  # UTF-16 with no byte-order mark
-        raise UnicodeError
-    return (block + line_end).encode()
-
-
-def _parquet(file: File) -> Iterator[Batch]:
-    scan = pl.scan_parquet(file.whole(), glob=False, hive_partitioning=False)
-    for start in range(0, scan.select(pl.len()).collect().item(), _PARQUET_ROWS):
-        cells = scan.slice(start, _PARQUET_ROWS).collect()
-        lines = pl.int_range(start + 1, start + 1 + len(cells), dtype=pl.UInt64, eager=True)
-        yield Batch(cells.columns, cells, lines)
-
-
-def _workbook(file: File, dialect: FileDialect) -> Iterator[Batch]:
-    book = fastexcel.read_excel(file.whole())
-    load = partial(book.load_sheet, header_row=None, skip_rows=0)
-    sheets = {
-        name: load(name, dtypes="string")
-        for name in ([dialect.sheet] if dialect.sheet else book.sheet_names)
-    }
-    used = [name for name, sheet in sheets.items() if sheet.width]
-    if len(used) > 1:
-        raise ValueError(
-            f'it has several sheets. Name one under [files], as in sheet = "{used[0]}".'
-        )
-    for name in used:
-        cells = sheets[name].to_polars()
-        if dialect.decimal == ",":
-            cells = _with_commas(cells, load(name, dtypes="boolean"))
-        cells = cells.with_row_index("line", offset=1)
-        cells = cells.filter(pl.any_horizontal(pl.exclude("line").str.strip_chars() != ""))
-        lines, cells = cells["line"].cast(pl.UInt64), cells.drop("line")
-        if not dialect.header or cells.is_empty():
-            yield Batch([""] * cells.width, cells, lines)
-            continue
-        at = header_row(cells.head(HEAD_ROWS).rows())
-        cells = cells[at:].select(column for column in cells[at:] if column.count())
-        yield Batch(
-            header_names(cells.row(0)), cells[1:], lines[at + 1 :], [], title_note(lines[at])
-        )
-
-
-def _with_commas(cells: pl.DataFrame, sheet: fastexcel.ExcelSheet) -> pl.DataFrame:
-    """Spells true numbers as the text cells are declared to be. `sheet` is null where text is."""
-    return pl.DataFrame(
-        text.zip_with(number.is_null(), text.str.replace(".", ",", literal=True))
-        for text, number in zip(cells, sheet.to_polars(), strict=True)
-    )
+    pieces: list[bytes] = []
+    chars = lines = 0
+    while chars < BLOCK_CHARS and lines < _BLOCK_LINES:
+        if not (piece := text.read(min(_PIECE_CHARS, BLOCK_CHARS))):
+            break
+        if not pieces and "\0" in piece[:2]:  # UTF-16 with no byte-order mark
+            raise UnicodeError
+        room = MAX_LINE_CHARS - len(piece.rpartition("\n")[2])
+        line_end = text.readline(room + 1)
+        if len(line_end.removesuffix("\n")) > room:
+            raise ValueError(f"a line has over {MAX_LINE_CHARS:,} characters.")
+        pieces.append((piece + line_end).encode())
+        chars, lines = chars + len(piece) + len(line_end), lines + pieces[-1].count(b"\n")
+    return b"".join(pieces)
 
 
 def _json_lines(block: pl.DataFrame, decimal: str) -> Batch:
@@ -119,9 +130,20 @@ def _json_lines(block: pl.DataFrame, decimal: str) -> Batch:
     rows, lines, broken = [], [], []
     for text, line in block.filter(pl.col("text").str.contains(r"\S")).iter_rows():
         try:
-            rows.append(_decode_object(text))
+            rows.append(_json_object(text))
             lines.append(line)
-        except (msgspec.DecodeError, RecursionError):
+        except ValueError:
             broken.append(Rejected(line, "is not one JSON object", text))
+        except RecursionError:
+            broken.append(Rejected(line, f"is nested over {MAX_DEPTH} deep", text))
     batch = batch_of_objects(rows, lines, decimal)
     return replace(batch, broken=sorted(broken + batch.broken))
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        return _decode_object(text)
+    except msgspec.DecodeError as error:
+        if "NaN" in text and isinstance(found := json.loads(text), dict):  # as Python writes a gap
+            return found
+        raise ValueError from error

@@ -13,6 +13,7 @@ import polars as pl
 
 from retainer.files.batch import Batch, Rejected, bytes_text
 
+BATCH_OBJECTS = 10_000  # of a file, held as Python objects at a time
 MAX_KEYS = 2000  # in one batch
 MAX_DEPTH = 32
 

@@ -19,6 +19,7 @@ from retainer.settings.load import STATE_FOLDER
 REJECTED_FOLDER = STATE_FOLDER / "rejected"
 
 _TOLERATED_SHARE = 0.01
+_MAX_REJECTED = 1_000_000  # then a file with hardly a good row is given up
 _EXAMPLES = 5  # shown for each file
 _SHOWN_FILES = 10  # with rejections or notes
 _SCHEMA = pl.Schema({"line": pl.UInt64(), "reason": pl.String(), "row": pl.String()})
@@ -53,6 +54,12 @@ class FileReport:
         if len(rejected):
             self.rejected += len(rejected)
             self._save(rejected)
+            if self.rejected > max(_MAX_REJECTED, (1 - _TOLERATED_SHARE) * self.read):
+                line, reason, _ = self.examples[0]
+                raise RetainerError(
+                    f"Cannot read {self.file}: over {_MAX_REJECTED:,} rows, and nearly all so far, "
+                    f"were rejected. Line {line}: {reason}"
+                )
 
     def count_cells(self, batch: Batch, reasons: pl.Series | None) -> None:
         """Saves the rows in which one column has a bad cell."""

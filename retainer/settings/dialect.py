@@ -26,7 +26,7 @@ class FileDialect(Section):
 
     encoding: str = "utf-8"
     header: bool = True
-    separator: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    separator: str | None = Field(None, pattern=r"^[\x01\t -!#-~]$")
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None

@@ -2,15 +2,14 @@
 
 import datetime
 import gzip
-import io
 import json
-import zipfile
 
 import polars as pl
 import pytest
 
 from retainer.files import formats
 from retainer.schemas.errors import RetainerError
+from tests.files.writers import workbook, zipped
 
 HEADER = "subscriber_id,date,seconds,sessions"
 CLEAN = f"{HEADER}\n007,2026-03-04,1234.5,2\n008,2026-03-25,0.25,\n"
@@ -18,35 +17,6 @@ ROWS = [
     {"subscriber_id": "007", "date": "2026-03-04", "sessions": 2, "seconds": 1234.5},
     {"subscriber_id": "008", "date": "2026-03-25", "seconds": 0.25},
 ]
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def workbook(**sheets):
-    def cell(value):
-        if isinstance(value, str):
-            return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
-        return f"<c><v>{value}</v></c>"
-
-    members, tabs, links = {}, "", ""
-    for n, (name, rows) in enumerate(sheets.items()):
-        body = "".join(f'<row r="{at}">{"".join(map(cell, row))}</row>' for at, row in rows.items())
-        members[f"xl/{n}.xml"] = f"<worksheet><sheetData>{body}</sheetData></worksheet>"
-        tabs += f'<sheet name="{name}" sheetId="{n + 1}" r:id="r{n}"/>'
-        links += f'<Relationship Id="r{n}" Type="x/worksheet" Target="{n}.xml"/>'
-    members["xl/workbook.xml"] = f'<workbook xmlns:r="r"><sheets>{tabs}</sheets></workbook>'
-    members["xl/_rels/workbook.xml.rels"] = f"<Relationships>{links}</Relationships>"
-    members["_rels/.rels"] = (
-        '<Relationships><Relationship Id="r" Target="xl/workbook.xml" Type="http://schemas.'
-        'openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>'
-    )
-    return zipped(members)
 
 
 SHEET = {

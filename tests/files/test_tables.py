@@ -38,6 +38,24 @@ def test_numbers_become_numbers_and_codes_stay_text(table):
     assert [row.line for row in found.report.files[0].examples] == [6, 7, 8]
 
 
+def test_a_folder_holds_the_parts_of_one_table(write):
+    folder = write(
+        {
+            "area=North/part-00000": "id,spend\na,1\nid,spend\nb,2\n",
+            "area=North/part-00001": "",
+            "area=South/part-00000.parquet": pl.DataFrame({"spend": ["3.5"], "id": ["c"]}),
+            "_SUCCESS": "",
+            "README.md": "Customers",
+        }
+    )
+    found = read_table(folder, Settings())
+    assert found.frame.rows() == [("a", 1, "North"), ("b", 2, "North"), ("c", 3.5, "South")]
+    assert found.lines.to_list() == [1, 2, 3]
+    assert "README.md" in found.report.notes[0]
+    with pytest.raises(RetainerError, match="not parts of one table"):
+        read_table(write({"prices.csv": "id,model,price\n1,x,2\n"}), Settings())
+
+
 def test_a_word_among_numbers_is_pointed_out(table):
     found = table("price,y\n1,a\n2,a\nUnknown,b\n")
     assert found.frame["price"].to_list() == ["1", "2", "Unknown"]

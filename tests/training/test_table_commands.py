@@ -18,6 +18,8 @@ from retainer.schemas.contract import PREDICT
 from retainer.schemas.errors import RetainerError
 from retainer.serving.saved_model import SavedModel
 from retainer.settings.load import parse_settings
+from retainer.training.table import publishing
+from retainer.training.table.layout import Column, Layout
 from retainer.training.table.model import TableModel
 
 ROWS = 600
@@ -68,7 +70,7 @@ def folder(tmp_path):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("table")
-    PEOPLE.write_csv(folder / "people.csv")
+    PEOPLE.rename({"spend": "Spend (€)"}).write_csv(folder / "people.csv")
     roles = "--label Left --id id --category zip --ignore since --publish YES"
     return folder, table(folder, f"train people.csv {roles} --max-epochs 2")
 
@@ -87,6 +89,7 @@ def test_predict_prints_probabilities_and_fills_only_the_gaps(trained):
     assert scores["id"].equals(PEOPLE["id"])
     assert pl.select(pl.corr(scores["p_Yes"], PEOPLE["spend"])).item() > 0.7
     filled = read((trained[0] / "filled.csv").read_text())
+    filled = filled.rename({"Spend (€)": "spend"})
     assert filled.columns == PEOPLE.columns
     for name in ["spend", "calls", "zip", "id"]:
         assert filled[name].dtype == PEOPLE[name].dtype
@@ -104,6 +107,30 @@ def test_a_file_saved_another_way_gets_the_same_probabilities(trained):
     assert theirs["p_Yes"].equals(ours["p_Yes"])
 
 
+def test_predict_says_when_most_words_are_new(trained):
+    assert "new to the model" not in table(trained[0], "predict people.csv").stderr
+    PEOPLE.with_columns(pl.col("plan").str.head(3)).write_csv(trained[0] / "short.csv")
+    notes = table(trained[0], "predict short.csv").stderr
+    count = PEOPLE["plan"].count()
+    assert f"plan: {count} of {count} values are new to the model" in notes
+    assert "'Pre'" in notes
+    assert "'Prepaid'" in notes
+    assert "zip:" not in notes
+
+
+def test_any_column_gets_an_attribute_that_files_and_messages_find():
+    def layout(*names):
+        return Layout([Column(name, "number") for name in names], [])
+
+    odd = layout("Monthly Charges", "TotalDue", "class", "_x", "Größe/cm", "4G share")
+    declared = parse_settings(tomllib.loads(publishing.attributes_toml(odd))).attributes
+    assert {"monthly_charges", "TotalDue", "class_", "x", "größe_cm"} < set(declared)
+    (note,) = publishing.mapping_notes(odd)
+    assert note.startswith("4G share is the attribute column_4g_share")
+    with pytest.raises(RetainerError, match="another is also a_b"):
+        publishing.attributes_toml(layout("a_b", "A B"))
+
+
 def test_the_served_model_gives_the_offline_probabilities(trained):
     models = trained[0] / "models"
     declared = tomllib.loads((models / "tables" / "1.attributes.toml").read_text())
@@ -112,7 +139,9 @@ def test_the_served_model_gives_the_offline_probabilities(trained):
     assert why_unfeedable(description, parse_settings(declared)) is None
     assert set(description.references) == {"spend", "calls", "plan", "zip", "probability"}
     layout = TableModel.load(models / "tables" / "1.npz").header.layout
-    streamed = served.run(PREDICT, layout.tensors(PEOPLE[:500]))["probability"]
+    streamed = served.run(PREDICT, layout.tensors(PEOPLE[:500].rename({"spend": "Spend (€)"})))[
+        "probability"
+    ]
     offline = read(table(trained[0], "predict people.csv").stdout)["p_Yes"][:500]
     np.testing.assert_allclose(streamed, offline, atol=1e-5)
 

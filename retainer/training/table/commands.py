@@ -1,7 +1,8 @@
 """What `retainer table train` and `retainer table predict` do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from retainer.training.table import publishing
 from retainer.training.table.files import column_called, find_columns, looks_like_dates, with_dates
 from retainer.training.table.fitting import Fit, Plan, fit_table, plan_fit
 from retainer.training.table.layout import TableError, keys, with_fills
-from retainer.training.table.model import TableModel, replacing
+from retainer.training.table.model import Header, TableModel, replacing
 
 Say = Callable[[str], None]
 
@@ -66,6 +67,7 @@ def train(
         version = publishing.publish(plan, fit, preset, repository)
         state = repository.standing("churn", version)
         lines += [f"churn version {version} ({state})", f"Add to retainer.toml: {declarations}"]
+        lines += publishing.mapping_notes(plan.layout)
     return lines
 
 
@@ -90,13 +92,35 @@ def predict(
     frame = with_dates(table, dates, path, settings)
     for line in report_lines(table.report):
         progress(line)
-    probabilities, fills = model.predict(pl.DataFrame({n: frame[at] for n, at in own.items()}))
+    frame = pl.DataFrame({name: frame[at] for name, at in own.items()})
+    for warning in _new_words(frame, header):
+        progress(f"Warning: {warning}")
+    probabilities, fills = model.predict(frame)
     if filled_path:
         _write_filled(filled_path, table.frame, fills.rename(own))
     found = column_called(table, ids[0]) if ids else None
     names = [f"p_{name}" for name in header.classes]
     first = table.lines if found is None or found in names else table.frame[found]
     return pl.DataFrame([first, *pl.DataFrame(probabilities, names, orient="row")])
+
+
+def _new_words(frame: pl.DataFrame, header: Header) -> Iterator[str]:
+    """Such a column, as when `Yes` has become `Y`, tells the model nothing."""
+    for column, words in zip(header.layout.categories, header.columns.words, strict=True):
+        compared = keys(frame[column.name])
+        given = (compared != "").sum()
+        new = frame[column.name].filter(~compared.is_in(["", *words]))
+        if words and len(new) > given / 2:
+            known = [column.spellings.get(word, word) for word in words]
+            yield (
+                f"{column.name}: {len(new):,} of {given:,} values are new to the model, or were "
+                f"rare in training, and all count as one. They are such as "
+                f"{_some(new.unique(maintain_order=True))}; it knows {_some(known)}."
+            )
+
+
+def _some(words: Iterable[str]) -> str:
+    return ", ".join(repr(word[:40]) for word in islice(words, 3))
 
 
 def _plan(

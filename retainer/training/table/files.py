@@ -56,7 +56,8 @@ def with_dates(
         if len(unread := (days.is_null() & cells.is_not_null()).arg_true()):
             table.report.notes.append(
                 f"{cells.name}: {len(unread):,} cells are no date and count as unknown, such as "
-                f"{str(cells[unread[0]])[:40]!r} on line {table.lines[unread[0]]}."
+                f"{str(cells[unread[0]])[:40]!r} on line {table.lines[unread[0]]}. "
+                + reader.advice(cells.gather(unread))
             )
     return table.frame.with_columns(dates)
 

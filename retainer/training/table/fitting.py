@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
 from retainer.features.labels import POSITIVE
+from retainer.files.limits import MAX_TABLE_CELLS
 from retainer.schemas.contract import FEATURE_VERSION, Description, ModelInput, Tensors
 from retainer.training.calibration import calibrate
 from retainer.training.evaluation import giveaways, ranking_metrics
@@ -26,7 +27,6 @@ LEAST_ROWS = 50
 LEAST_PER_CLASS = 5
 MAX_CLASSES = 50
 MAX_COLUMNS = 2000
-MAX_CELLS = 500_000_000
 _GIVEAWAY_ROWS = 20_000  # enough to find a column that tells the label
 _FEW_HELD_OUT = 30
 
@@ -129,10 +129,10 @@ def _check_size(frame: pl.DataFrame) -> None:
         raise TableError("There is no column to learn from.")
     if rows < LEAST_ROWS:
         raise TableError(f"Training needs {LEAST_ROWS} rows with a label, and there are {rows}.")
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+    if columns > MAX_COLUMNS or rows * columns > MAX_TABLE_CELLS:
         raise TableError(
             f"The table has {rows:,} rows of {columns:,} columns. The limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+            f"{MAX_COLUMNS:,} columns and {MAX_TABLE_CELLS:,} cells."
         )
 
 
