@@ -19,6 +19,7 @@ from retainer.features.usage import daily_totals
 from retainer.jobs.status import read_status
 from retainer.kafka.cluster import Cluster
 from retainer.kafka.producer import Producer
+from retainer.kafka.topics import input_topics
 from retainer.local import demo_models, downloads
 from retainer.local.processes import Child, retainer_command
 from retainer.schemas.days import to_date, today
@@ -117,6 +118,10 @@ class Deployment:
         worker = self.start("worker")
         worker.wait_for_line('"event": "started"')
         return worker
+
+    @property
+    def partitions(self):
+        return self.settings.kafka.partitions * len(input_topics(self.settings))
 
     def topic(self, name):
         return self.settings.kafka.topic(name)
@@ -219,10 +224,12 @@ class Deployment:
         """Waits until every event is applied, everyone rescored and everything delivered."""
 
         def is_drained():
-            closed = closed_through is None or closed_through == max(
-                feed.closed for feed in self.calendar().values()
-            )
             status = self.status()
+            feeds = [feed for feed in status.feeds.values() if feed.newest_day]
+            closed = closed_through is None or (
+                max((feed.newest_day for feed in feeds), default=None)
+                and all(f.closed_day == min(f.newest_day, to_date(closed_through)) for f in feeds)
+            )
             busy = status.sweeping or status.undelivered or status.unscored
             return closed and status.lag == 0 and not busy and status
 

@@ -55,19 +55,23 @@ class DailyTotals:
 
     def parts(self, source: str, *, as_given: bool = False) -> Iterator[pl.DataFrame]:
         """All rows, a bucket at a time. `as_given` leaves out the sums of records."""
-        kind = _GIVEN if as_given and source in self.with_records else None
+        kind = self._kind(source, as_given)
         for bucket in self._buckets():
             if frames := self._spill.read((source, kind, bucket)):
                 yield stacked(frames)
 
-    def read(self, source: str, start: int, stop: int) -> pl.DataFrame | None:
+    def read(self, source: str, start: int, stop: int, as_given: bool) -> pl.DataFrame | None:
         """The rows of the subscribers numbered from `start` up to `stop`."""
+        kind = self._kind(source, as_given)
         buckets = range(start // BUCKET_SUBSCRIBERS, (stop - 1) // BUCKET_SUBSCRIBERS + 1)
-        parts = [part for bucket in buckets for part in self._spill.read((source, None, bucket))]
+        parts = [part for bucket in buckets for part in self._spill.read((source, kind, bucket))]
         if not parts:
             return None
         rows = stacked(parts)
         return rows.filter(rows[WHO].is_between(start, stop - 1))
+
+    def _kind(self, source: str, as_given: bool) -> str | None:
+        return _GIVEN if as_given and source in self.with_records else None
 
     def _buckets(self) -> range:
         return range(len(self.ids()) // BUCKET_SUBSCRIBERS + 1)

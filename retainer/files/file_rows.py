@@ -84,9 +84,7 @@ class FileRows:
 
     @property
     def _partitions(self) -> str:
-        return "".join(
-            f"/{name}={value}" for name, value in getattr(self._file, "partitions", {}).items()
-        )
+        return "".join(f"/{name}={value}" for name, value in self._file.partitions.items())
 
     @cached_property
     def _digest(self) -> int:

@@ -172,10 +172,15 @@ class History:
             if (rows := self._rows(feed.records_name, start, len(changes.ids))) is not None:
                 who, origin = rows[WHO].to_numpy(), np.empty(len(rows), object)
                 changes.records[feed] = as_records(feed, rows, who, origin)
+                changes.sums[feed] = changes.usage.pop(feed)
+                given = self._rows(feed.name, start, len(changes.ids), as_given=True)
+                changes.usage |= {} if given is None else {feed: _usage(feed, given)}
         changes.counting = Counting(settings.time_zone, settings.records.late_days, summed_before)
 
-    def _rows(self, source: str, start: int, count: int) -> pl.DataFrame | None:
-        rows = self._daily_totals.read(source, start, min(start + count, len(self._ids)))
+    def _rows(
+        self, source: str, start: int, count: int, *, as_given: bool = False
+    ) -> pl.DataFrame | None:
+        rows = self._daily_totals.read(source, start, min(start + count, len(self._ids)), as_given)
         if rows is None:
             return None
         return self._trusted(rows).with_columns((pl.col(WHO) - start).cast(pl.Int32))

@@ -156,7 +156,7 @@ class MappedReader:
         return usable
 
     def _rejection(self, faults: list[tuple[str, str]], is_used: bool) -> RejectedError:
-        named = [fault for fault in faults if fault[0]] or faults
+        named = sorted(fault for fault in faults if fault[0]) or faults
         kind: DeadLetterKind = "bad_field" if is_used and "date" not in dict(faults) else "invalid"
         if named[0] in (("date", TOO_EARLY), ("date", TOO_LATE)):
             kind = "bad_date"

@@ -78,7 +78,7 @@ class Counting(NamedTuple):
 
     zone: tzinfo = UTC
     late_days: int = 0
-    # A history gives its records as totals too. Before these days, those will do.
+    # Before these days a history's sums will do, and its records need not be remembered.
     summed_before: Mapping[Feed, int] = MappingProxyType({})
 
 
@@ -123,6 +123,7 @@ class Erased(NamedTuple):
     day: int
 
 
+_Columns = TypeVar("_Columns", Usage, Records)
 _Event = TypeVar("_Event", AttributeUpdate, Sighting, Erased, ConsentUpdate)
 
 
@@ -136,41 +137,50 @@ class Changes:
     consents: list[ConsentUpdate] = field(default_factory=list)
     records: dict[Feed, Records] = field(default_factory=dict)
     counting: Counting = field(default_factory=Counting)
+    # A history's `records` as totals, for the days on which they are not counted one by one.
+    sums: dict[Feed, Usage] = field(default_factory=dict)
 
     def between(self, first_day: int, last_day: int) -> "Changes":
         """The events dated in that span, for the same ids in the same order."""
+
+        def dated(by_feed: dict[Feed, _Columns]) -> dict[Feed, _Columns]:
+            return {
+                f: e.where((e.day >= first_day) & (e.day <= last_day)) for f, e in by_feed.items()
+            }
+
         return Changes(
             self.ids,
-            {f: u.where((u.day >= first_day) & (u.day <= last_day)) for f, u in self.usage.items()},
+            dated(self.usage),
             [update for update in self.attributes if first_day <= update.day <= last_day],
             [seen for seen in self.sightings if first_day <= seen.handset.first_seen <= last_day],
             [erased for erased in self.erasures if first_day <= erased.day <= last_day],
             [stated for stated in self.consents if first_day <= stated.day <= last_day],
-            {
-                f: r.where((r.day >= first_day) & (r.day <= last_day))
-                for f, r in self.records.items()
-            },
+            dated(self.records),
             self.counting,
+            dated(self.sums),
         )
 
     def only(self, keep: NDArray[np.bool_]) -> "Changes":
         """The events of those subscribers, numbered afresh."""
         new_rows = (np.cumsum(keep) - 1).astype(np.int32)
-        usage = {feed: own.where(keep[own.row]) for feed, own in self.usage.items()}
-        records = {feed: own.where(keep[own.row]) for feed, own in self.records.items()}
+
+        def theirs(by_feed: dict[Feed, _Columns]) -> dict[Feed, _Columns]:
+            own = {feed: events.where(keep[events.row]) for feed, events in by_feed.items()}
+            return {feed: events._replace(row=new_rows[events.row]) for feed, events in own.items()}
 
         def kept(events: list[_Event]) -> list[_Event]:
             return [e._replace(row=int(new_rows[e.row])) for e in events if keep[e.row]]
 
         return Changes(
             [self.ids[row] for row in np.flatnonzero(keep)],
-            {feed: own._replace(row=new_rows[own.row]) for feed, own in usage.items()},
+            theirs(self.usage),
             kept(self.attributes),
             kept(self.sightings),
             kept(self.erasures),
             kept(self.consents),
-            {feed: own._replace(row=new_rows[own.row]) for feed, own in records.items()},
+            theirs(self.records),
             self.counting,
+            theirs(self.sums),
         )
 
     def split(self, subscribers: int) -> Iterator["Changes"]:

@@ -67,18 +67,21 @@ def count_records(
     return Counted(records, outcomes, *counter.changed_totals())
 
 
-def _needed(profiles: Profiles, feed: Feed, records: Records, first_day: int) -> Records:
-    """Of a history: recent days, days that are remembered, and all of the sessions on those."""
+def is_remembered(profiles: Profiles, feed: Feed, events: Usage | Records) -> NDArray[np.bool_]:
+    """Whether each one's day is counted record by record."""
     remembered = [
         row << _DAY_BITS | day
         for row in np.flatnonzero(profiles.details.has("records")).tolist()
         for day in profiles.details[row].records.get(feed.key, RecordMemory()).days
-        if day < first_day
     ]
-    rows = records.row.astype(np.int64)
-    needed = (records.day >= first_day) | np.isin(rows << _DAY_BITS | records.day, remembered)
+    return np.isin(events.row.astype(np.int64) << _DAY_BITS | events.day, remembered)
+
+
+def _needed(profiles: Profiles, feed: Feed, records: Records, first_day: int) -> Records:
+    """Of a history: recent days, days that are remembered, and all of the sessions on those."""
+    needed = (records.day >= first_day) | is_remembered(profiles, feed, records)
     if (is_reading := records.reading_ms > 0).any():
-        sessions = rows << 8 * KEY_BYTES | records.key.astype(np.int64)
+        sessions = records.row.astype(np.int64) << 8 * KEY_BYTES | records.key.astype(np.int64)
         needed |= is_reading & np.isin(sessions, sessions[needed & is_reading])
     return records.where(needed)
 

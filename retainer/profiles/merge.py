@@ -14,7 +14,7 @@ from retainer.profiles.batch import BLANK, Profiles
 from retainer.profiles.calendar import EMPTY_CALENDAR, NOT_BEGUN, Calendar
 from retainer.profiles.changes import Changes, ConsentUpdate, Usage
 from retainer.profiles.consent import Consent
-from retainer.profiles.count_records import Counted, RecordOutcome, count_records
+from retainer.profiles.count_records import Counted, RecordOutcome, count_records, is_remembered
 from retainer.profiles.details import MAX_HANDSETS, Details, Handset, handset_identity
 from retainer.profiles.merge_usage import MergedUsage, Outcome, merge_usage
 from retainer.profiles.record_expiry import erase_records
@@ -90,13 +90,15 @@ def _merge_feeds(profiles: Profiles, changes: Changes, calendar: Calendar, merge
 
     fed = {feed: usage for feed, usage in changes.usage.items() if len(usage.row)}
     profiles.windows.make_room(key for feed in (*fed, *changes.records) for key in feed.windows)
-    # Records first: a history's totals already hold them, and would make them look too late.
+    # Records first: totals would make them look too late.
     for feed, records in changes.records.items():
         closed = calendar.get(feed, NOT_BEGUN).closed
         counted = count_records(profiles, feed, records, closed, changes.counting)
         merged.changed[counted.records.row[counted.outcomes == RecordOutcome.COUNTED]] = True
         merged.counted[feed] = counted
         merge_totals(feed, counted.totals, counted.lowers)
+    for feed, sums in changes.sums.items():
+        merge_totals(feed, sums.where(~is_remembered(profiles, feed, sums)))
     for feed, usage in fed.items():
         merge_totals(feed, usage)
 

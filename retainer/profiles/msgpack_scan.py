@@ -16,7 +16,6 @@ Positions = NDArray[np.int64]
 
 NOWHERE = -1
 NIL, FLAG, INTEGER, FLOAT, TEXT, _BYTES, _LIST, _MAP, _UNUSED = range(9)
-FIELDS = len(Details.__struct_fields__)
 _HANDSET_FIELDS = len(Handset.__struct_fields__)
 
 
@@ -43,16 +42,21 @@ def _tags() -> NDArray[np.int8]:
 _TAGS = _tags()
 
 
-@checked_kernel
 def outline(buffer: Buffer, starts: Positions) -> Positions:
-    """[n, FIELDS + 1]: where each field begins, and where the last one ends."""
-    found = np.empty((len(starts) - 1, FIELDS + 1), np.int64)
+    """[n, fields + 1]: where each field begins, and where the last one ends."""
+    # As an argument: a cached kernel would keep the count that it was compiled with.
+    return _outline(buffer, starts, len(Details.__struct_fields__))
+
+
+@checked_kernel
+def _outline(buffer: Buffer, starts: Positions, fields: int) -> Positions:
+    found = np.empty((len(starts) - 1, fields + 1), np.int64)
     for row in range(len(found)):
         kind, count, at = _head(buffer, starts[row])
-        for field in range(FIELDS):
+        for field in range(fields):
             found[row, field] = at
             at = _skip(buffer, at, int(field < count))
-        found[row, FIELDS] = at
+        found[row, fields] = at
         if kind != _LIST or at != starts[row + 1]:
             raise IndexError("the details do not end where the profile does")
     return found

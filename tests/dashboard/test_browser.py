@@ -86,10 +86,10 @@ def test_a_subscriber_is_found_and_shown_with_charts_and_imputed_values(page):
     page.get_by_label("Subscriber id").fill(ODD_IDS[2])
     page.keyboard.press("Enter")
     expect(page.locator(".verdict .big")).to_have_count(2)
-    expect(page.locator(".chart")).to_have_count(8)
+    expect(page.locator(".chart")).to_have_count(10)
     expect(page.locator(".imputed", has_text="Age").first).to_contain_text("imputed")
     expect(page.locator(".feed")).to_contain_text("watch")
-    chart = page.get_by_role("img", name="Outgoing calls a day")
+    chart = page.get_by_role("img", name="Outgoing calls by day")
     chart.hover(position={"x": chart.bounding_box()["width"] - 1, "y": 20})
     expect(page.locator("#tip")).to_have_text(re.compile(r"\d{4}\s7$"))
 

@@ -39,11 +39,12 @@ def test_a_mixed_log_is_split_converted_and_summed_over_files(read):
         },
         MIXED,
     )
-    totals = {"out_calls": 2, "out_seconds": 150, "in_calls": 1, "in_seconds": 120}
+    totals = {"out_calls": 3, "out_seconds": 150, "in_calls": 1, "in_seconds": 120}
     assert rows["calls"] == [DAY | totals]
     assert rows["data"] == [DAY | {"sessions": 2, "down_bytes": 2.5e6}]
     counts = [(file.read, file.filtered, file.rejected) for file in report.files]
-    assert counts == [(4, 2, 1), (4, 1, 1), (4, 3, 0), (4, 3, 0)]
+    assert counts == [(4, 2, 0), (4, 1, 1), (4, 3, 0), (4, 3, 0)]
+    assert report.files[0].examples[0].reason == "seconds is above 7200: 121"
 
 
 def test_repeated_days_must_be_declared(read):
@@ -94,7 +95,7 @@ def test_other_files_are_skipped_with_a_note(read):
     }
     rows, report = read(files, "files.calls.rows = 'events'")
     assert rows["calls"] == [DAY | {"out_calls": 3}]
-    assert len(report.notes) == 3
+    assert sum(note.startswith("Skipped") for note in report.notes) == 3
 
 
 @pytest.mark.parametrize(

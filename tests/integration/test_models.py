@@ -157,8 +157,8 @@ async def test_what_cannot_be_done_is_refused_and_changes_nothing(repository, mo
         (steps.promote("upgrade", 1), "retainer train"),
         (steps.shadow("churn", 1), "is live"),
         (steps.roll_back("churn"), "No other version"),
-        (retyped.promote("churn", 2), r"does not declare: age \(number\)"),
-        (retyped.shadow("churn", 2), r"does not declare: age \(number\)"),
+        (retyped.promote("churn", 2), r"do not declare: age \(number\)"),
+        (retyped.shadow("churn", 2), r"do not declare: age \(number\)"),
     ):
         with pytest.raises(RetainerError, match=cause):
             await step

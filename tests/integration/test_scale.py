@@ -53,7 +53,9 @@ def test_a_cluster_with_two_workers_and_two_model_servers(
         big.configure(redis={"cluster": True})
         big.run("backfill", history)
         big.start("worker"), big.start("worker")
-        wait_until(lambda: [worker.partitions for worker in big.status().workers] == [5, 5])
+        wait_until(
+            lambda: [w.partitions for w in big.status().workers] == [big.partitions // 2] * 2
+        )
         big.produce("calls", live[::2])
         big.drain()
         assert all({(m, RESUME) for m in MODELS} <= service.signatures for service in services)

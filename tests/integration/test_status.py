@@ -66,7 +66,9 @@ def test_events_that_another_deployment_takes_from_the_group(impatient):
         header = "subscriber_id,date,out_calls"
         staging.run("backfill", staging.write("calls.csv", header, f"a,{to_date(YESTERDAY)},1"))
         staging.start_worker()
-        wait_until(lambda: [w.partitions for w in deployment.status().workers] == [5])
+        wait_until(
+            lambda: [w.partitions for w in deployment.status().workers] == [staging.partitions // 2]
+        )
         for feed in ("calls", "data"):
             deployment.produce(feed, [call_event(str(n), sessions=1) for n in range(50)])
         problem = deployment.wait_for_problem("events are waiting")

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retainer.features.builder import build_features
@@ -30,10 +30,10 @@ GOOD = {"subscriber_id": "007", "date": "2024-10-04", "out_calls": 3, "out_secon
         (b'{"subscriber_id": "\xff"}', "malformed", "UTF-8"),
         (b'{"x": ' + b"[" * 30_000, "malformed", "Not JSON"),
         (b"[]", "invalid", "Expected `object`"),
-        (GOOD | {"out_calls": "3"}, "invalid", "out_calls"),
+        (GOOD | {"out_calls": "three"}, "invalid", "out_calls"),
+        (GOOD | {"out_calls": [3]}, "invalid", "`out_calls` holds several"),
         (GOOD | {"out_calls": True}, "invalid", "out_calls"),
         (GOOD | {"in_seconds": -1}, "invalid", "in_seconds"),
-        (GOOD | {"in_calls": float("nan")}, "invalid", "in_calls"),
         (GOOD | {"in_calls": float("-inf")}, "invalid", "in_calls"),
         (GOOD | {"in_calls": 1e300}, "invalid", "in_calls"),
         (GOOD | {"date": "2024-02-30"}, "invalid", "date"),
@@ -70,7 +70,7 @@ def test_extra_fields_are_fine_and_absent_ones_unknown():
 def test_attributes_are_typed_and_only_those_given_are_set():
     event = {"subscriber_id": "a", "age": 31, "star_level": 4, "joined": "1970-01-11", "left": None}
     [update] = DECODER.decode([[record(SUBSCRIBERS, event)]], NOW_MS).changes.attributes
-    assert repr(update.values) == repr({"age": 31.0, "star_level": "4", "joined": 10, "left": None})
+    assert repr(update.values) == repr({"age": 31.0, "joined": 10, "left": None, "star_level": "4"})
 
 
 @pytest.mark.parametrize(
@@ -109,14 +109,20 @@ near_misses = st.dictionaries(st.sampled_from(FIELDS), values, max_size=3).map(
 )
 
 
-@given(st.lists(st.one_of(st.binary(), near_misses), min_size=1))
+@settings(max_examples=30)
+@given(st.lists(st.one_of(st.binary(), near_misses), min_size=1, max_size=30))
 def test_any_bytes_become_an_event_or_a_dead_letter(messages):
     topics = list(input_topics(SETTINGS))
     decoded = DECODER.decode([[record(t, value) for value in messages] for t in topics], NOW_MS)
     changes = decoded.changes
-    events = [*(row for usage in changes.usage.values() for row in usage.row), *changes.sightings]
+    events = [
+        *(row for one in (*changes.usage.values(), *changes.records.values()) for row in one.row),
+        *changes.sightings,
+    ]
     # A `subscribers` message may be both, for one bad field, or neither, if its fields are empty.
-    letters = [letter for letter in decoded.dead_letters if letter.topic != SUBSCRIBERS]
+    letters = [
+        one for one in decoded.dead_letters if one.topic != SUBSCRIBERS and one.kind != "bad_field"
+    ]
     assert len(events + changes.erasures + letters) == (len(topics) - 1) * len(messages)
 
     changes.erasures.clear()

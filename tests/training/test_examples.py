@@ -56,18 +56,18 @@ def draw(model, chunks, filled, days=(CUT_OFF,), limit=10**6, seed=0):
 def scrambled(changes):
     """The same past, and another future: of usage, attributes and handsets."""
     rng = np.random.default_rng(0)
-    usage = []
-    for feed in changes.usage.values():
+    usage = {}
+    for name, feed in changes.usage.items():
         later = feed.day > CUT_OFF
         row, totals = feed.row.copy(), feed.totals.copy()
         row[later] = rng.integers(len(changes.ids), size=later.sum())
-        totals[later] = rng.random((later.sum(), 4)) * 1e6
-        usage.append(feed._replace(row=row, totals=totals))
+        totals[later] = rng.random(totals[later].shape) * 1e6
+        usage[name] = feed._replace(row=row, totals=totals)
     past, rows, day = changes.between(0, CUT_OFF), range(len(changes.ids)), CUT_OFF + 1
     news = {"age": 99.0, "plan": "leak", "joined": day, "contract_end": day}
     return dataclasses.replace(
         changes,
-        usage=tuple(usage),
+        usage=usage,
         attributes=past.attributes + [AttributeUpdate(row, day, 0, news) for row in rows],
         sightings=past.sightings + [Sighting(row, Handset("leak", "x", day, day)) for row in rows],
     )

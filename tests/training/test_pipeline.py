@@ -16,6 +16,7 @@ from retainer.features.inputs import why_unfeedable
 from retainer.history.simulator import simulate
 from retainer.schemas.days import to_date
 from retainer.schemas.errors import RetainerError
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.serving.repository import ModelRepository
 from retainer.settings.load import parse_settings
 from retainer.settings.training import EXAMPLE, TrainingSettings
@@ -159,8 +160,8 @@ def test_a_history_without_replacements_is_a_clear_message(copy, tmp_path):
 
 
 def test_a_history_without_usage_points_to_table_train(copy, tmp_path):
-    shutil.rmtree(copy / "calls")
-    shutil.rmtree(copy / "data")
+    for feed in SHIPPED_FEEDS:
+        shutil.rmtree(copy / feed.name)
     with pytest.raises(RetainerError, match="retainer table train"):
         train(copy, settings_for(tmp_path))
 
