@@ -96,6 +96,11 @@ class Cleaner:
             return self._records(self._kind, cleaned, beyond)
         return cleaned
 
+    def advice(self, cleaned: Cleaned, field: str, text: str, rows: pl.Series) -> str | None:
+        """For a `Problem` that a setting may solve."""
+        is_undated = field == "date" and text == f"is not {EXPECTED['date']}"
+        return self._dates.advice(cleaned.cells[field].filter(rows)) if is_undated else None
+
     def _subscribers(self, cleaned: Cleaned, now_ms: int, tomorrow: date) -> Cleaned:
         """A bad attribute costs that cell. A bad date costs the row, all but an opt-out."""
         rows, cells, flag = cleaned.rows, cleaned.cells, self._settings.alerts.opt_out_attribute

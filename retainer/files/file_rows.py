@@ -75,8 +75,14 @@ class FileRows:
         report.unused_columns = [n for at, n in enumerate(labels) if at not in found.values()]
         report.read += read - len(batch.lines)
         report.filtered += read - len(batch.lines)
-        furniture = (p.rows for p in cleaned.grave if p.text in (REPEATED_HEADER, ROW_OF_TOTALS))
-        report.furniture += sum(int(rows.sum()) for rows in furniture)
+        is_data = pl.repeat(True, len(batch.lines), eager=True)
+        for name, text, rows in cleaned.grave:
+            if text in (REPEATED_HEADER, ROW_OF_TOTALS):
+                report.furniture += int(rows.sum())
+                is_data &= ~rows.fill_null(False)
+            advice = (rows & is_data).any() and self._cleaner.advice(cleaned, name, text, rows)
+            if advice and (note := f"Some dates cannot be read. {advice}") not in report.notes:
+                report.notes.append(note)
         report.count(batch, _first_reasons(cleaned.grave, cleaned.cells))
         for name in dict.fromkeys(problem.field for problem in cleaned.minor):
             own = [problem for problem in cleaned.minor if problem.field == name]

@@ -131,6 +131,8 @@ class MappedReader:
             usable &= ~grave[-1].rows.to_numpy()
         faults = defaultdict(list)
         for name, text, rows in (*grave, *cleaned.minor):
+            advice = self._cleaner.advice(cleaned, name, text, rows)
+            text += f". {advice}" if advice else ""
             for row in rows.arg_true():
                 faults[row].append((name, text))
         keys = {self.paths.get(name): name for name in (ID, "date")}
@@ -160,7 +162,7 @@ class MappedReader:
         kind: DeadLetterKind = "bad_field" if is_used and "date" not in dict(faults) else "invalid"
         if named[0] in (("date", TOO_EARLY), ("date", TOO_LATE)):
             kind = "bad_date"
-        elif named[0] == (ID, "is not UTF-8"):
+        elif (ID, "is not UTF-8") in named:
             kind = "malformed"
         said = (f"`{self.paths.get(name, name)}` {text}" if name else text for name, text in named)
         return RejectedError(kind, "; ".join(said))

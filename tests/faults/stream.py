@@ -16,6 +16,7 @@ FEEDS = ("calls", "data")
 LIVE_DAYS = range(YESTERDAY - 2, YESTERDAY + 1)
 OLD_UNTIL = YESTERDAY - 120  # these days are left for the backfill that runs beside live traffic
 PLANTED_PER_SLICE = 2
+TEXTS_PER_DAY = 3  # single records of each regular
 
 
 @dataclass
@@ -72,6 +73,17 @@ def build_stream(history, folder, slice_count):
         stream.slices[number].add(name, event)
         if live > LIVE_DAYS[0]:
             stream.slices[number].closes = live - 1
+    texts = [
+        {"subscriber_id": name, "date": f"{to_date(live)} {hour}:00"}
+        for live in LIVE_DAYS
+        for name in regulars
+        for hour in range(10, 10 + TEXTS_PER_DAY)
+    ]
+    for position, text in enumerate(texts):
+        # With the first of that day's totals, so that no repair finds a closed day without any.
+        number = position // (len(regulars) * TEXTS_PER_DAY) * slice_count // 4
+        for again in (0, 1 + position % 4):  # each comes twice, some after their day has closed
+            stream.slices[number + again].add("records.sms", text)
     for number, part in enumerate(stream.slices):
         for name in planted[number::slice_count]:
             part.add(

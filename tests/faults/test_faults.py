@@ -1,6 +1,6 @@
 """The promise: through any of these faults, the outcome is that of an undisturbed run.
 
-By default each fault comes once. `make faults` runs the long form, and the two sabotages.
+By default each fault comes once. `make faults` runs the long form, and the sabotages.
 """
 
 import asyncio
@@ -15,13 +15,14 @@ import numpy as np
 import pytest
 from kafka import KafkaAdminClient
 
+from retainer.features.usage import daily_totals
 from retainer.schemas.contract import MODELS
-from retainer.schemas.feeds import SHIPPED_FEEDS
+from retainer.schemas.feeds import SHIPPED_FEEDS, SMS
 from retainer.store.calendar import update_calendar
 from tests.deployment import YESTERDAY, Deployment, wait_until
 from tests.faults.faults import Chaos, Servers
 from tests.faults.producers import ABORTED, produce
-from tests.faults.stream import build_stream
+from tests.faults.stream import LIVE_DAYS, TEXTS_PER_DAY, build_stream
 
 KINDS = 17
 ROUNDS = int(os.environ.get("RETAINER_TEST_FAULT_ROUNDS", 1))
@@ -46,6 +47,7 @@ SETTINGS = {
 class Outcome:
     ids: list
     windows: np.ndarray
+    texts: float
     scores: dict
     dead_letters: set
     alert_ids: dict  # by subscriber and rule
@@ -100,6 +102,7 @@ def finish(deployment):
     return Outcome(
         ids,
         deployment.windows(ids),
+        np.nansum(daily_totals(deployment.profiles(ids), deployment.calendar())[SMS]),
         deployment.last_scores(),
         {base64.b64decode(letter["value"]) for letter in deployment.messages("dead-letters")},
         alert_ids,
@@ -140,6 +143,7 @@ def disturb(servers, stream, name, choose, sabotage=()):
 def assert_same(found, expected, stream):
     assert found.ids == expected.ids
     assert ABORTED not in found.ids
+    assert found.texts == len(stream.regulars) * len(LIVE_DAYS) * TEXTS_PER_DAY, "records differ"
     np.testing.assert_array_equal(found.windows, expected.windows, "windows differ")
     assert found.dead_letters == stream.bad, "dead letters differ"
 
@@ -163,7 +167,8 @@ def test_no_fault_changes_the_outcome(servers, stream, undisturbed):
     ("safeguard", "fault", "symptom"),
     [
         ("outbox", "SIGKILL after commit", "dead letters differ|alerts differ"),
-        ("compare-and-set", "model server returns NaN", "windows differ"),
+        ("compare-and-set", "model server returns NaN", "windows differ|records differ"),
+        ("de-duplication", "SIGKILL after commit", "records differ"),
     ],
 )
 def test_it_fails_without_a_safeguard(servers, stream, undisturbed, safeguard, fault, symptom):

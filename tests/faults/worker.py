@@ -12,6 +12,7 @@ from pathlib import Path
 from retainer.alerts.alerter import Alerter
 from retainer.cli import main
 from retainer.kafka.producer import Producer
+from retainer.profiles import count_records
 from retainer.profiles.batch import Profiles
 from retainer.store import connection
 from retainer.stream import batch, fetch_allocation, publisher, reader
@@ -57,6 +58,16 @@ def take_out(safeguard):
     Profiles.to_edits = Profiles.to_bytes
 
 
+def forget_counted_records():
+    add_records = count_records._Counter.add_records
+
+    def forgetful(counter, row, day, records):
+        counter._open(row, day).keys = b""
+        return add_records(counter, row, day, records)
+
+    count_records._Counter.add_records = forgetful
+
+
 def shrink_batches():
     """So that small backlogs go in parts and overlapping fetches, as large ones do."""
     batch.PART_SUBSCRIBERS, fetch_allocation.LEAST_SHARE = 24, 4
@@ -69,7 +80,7 @@ if __name__ == "__main__":
     for step in STEPS:
         die_after(step, Path(folder) / "kill-at")
     for safeguard in sabotage:
-        take_out(safeguard)
+        take_out(safeguard) if safeguard in SAFEGUARDS else forget_counted_records()
     shrink_batches()
     sys.argv[1:] = ["worker"]
     main()

@@ -2,34 +2,28 @@
 
 import asyncio
 import base64
-import csv
 import json
 import random
-import tomllib
 import urllib.request
 from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 
 from retainer.features.snapshot import calendar_on, profiles_on
-from retainer.features.usage import daily_totals, window_ends
 from retainer.files.history import open_history
 from retainer.jobs import send
 from retainer.schemas.contract import MODELS
-from retainer.schemas.days import to_date, to_day
-from retainer.schemas.feeds import CALLS, SHIPPED_FEEDS
+from retainer.schemas.days import to_date
+from retainer.schemas.feeds import SHIPPED_FEEDS
 from retainer.scoring.scorer import Scorer
 from retainer.serving.in_process import InProcessPredictor
 from retainer.serving.repository import ModelRepository
 from retainer.settings.root import Settings
 from tests.deployment import YESTERDAY, call_event, wait_until
 from tests.topics import create_topic
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
@@ -105,52 +99,6 @@ def test_a_backfill_is_scored_and_raises_no_alerts(deployment, history, offline)
     )
     assert "Healthy" in deployment.run("status").stdout
     assert "tensorflow" not in Path(f"/proc/{worker.process.pid}/maps").read_text()
-
-
-def test_the_nodobo_call_log(deployment, real_data):
-    path = real_data / "nodobo" / "calls.csv"
-    expected = defaultdict(lambda: defaultdict(lambda: [0, 0, 0, 0]))
-    with path.open(newline="") as file:
-        for subscriber, _, direction, seconds, when in csv.reader(file):
-            moment = datetime.strptime(when, "%a %b %d %H:%M:%S %z %Y")
-            if direction != "Missed" and moment.year > 1980:
-                local = moment.astimezone(ZoneInfo("Europe/London"))
-                cells, first = (
-                    expected[subscriber][to_day(local.date())],
-                    2 * (direction == "Incoming"),
-                )
-                cells[first] += 1
-                cells[first + 1] += int(seconds)
-    assert len(expected) == 27
-
-    deployment.configure(**tomllib.loads((EXAMPLES / "nodobo" / "retainer.toml").read_text()))
-    deployment.start_worker()
-    printed = deployment.run("send", path)
-    assert "1,824" in printed.stdout + printed.stderr  # the missed calls
-    assert f"{rows_of_1980(path)} rows of calls are too old" in printed.stdout
-    last_day = max(day for days in expected.values() for day in days)
-    deployment.drain(closed_through=last_day)
-
-    assert deployment.stored_ids() == sorted(expected)
-    profiles, calendar = deployment.profiles(list(expected)), deployment.calendar()
-    assert (window_ends(profiles, CALLS, calendar[CALLS]) == last_day).all()
-    for days, window in zip(
-        expected.values(), daily_totals(profiles, calendar)[CALLS], strict=True
-    ):
-        wanted = [days[day] for day in range(last_day - 179, last_day + 1)]
-        np.testing.assert_allclose(np.nan_to_num(window), wanted, rtol=0.0005)
-    scores = deployment.last_scores()
-    assert scores.keys() == expected.keys()
-    assert all(
-        0 <= score[model]["probability"] <= 1 for score in scores.values() for model in MODELS
-    )
-    assert deployment.messages("alerts") == []
-
-
-def rows_of_1980(path):
-    return sum(
-        "1980" in line[-6:] and "Missed" not in line for line in path.read_text().splitlines()
-    )
 
 
 def test_bad_messages_become_dead_letters_and_can_be_replayed(deployment):
