@@ -34,7 +34,7 @@ _MONTH_FORMATS = {
     r"\d\d? \d{4}": "%m %Y",
     r"[a-z]{3} \d{4}": "%b %Y",
 }
-_NAME = r"[A-Za-z]+(?:/[A-Za-z_-]+)+|[A-Za-z]{1,5}\b"
+_NAME = r"[A-Za-z]+(?:/[A-Za-z0-9_+-]+)+|[A-Za-z]{1,5}\b"
 # What follows an offset only repeats it: `+01:00[Europe/Paris]`, `+0100 CET`, `GMT+0100 (CET)`.
 _OFFSET = re.compile(
     r"\s*(?:Z|UTC|GMT)?\s*([+-])([01]?[0-9])(?::?([0-5][0-9]))?(?![0-9])"

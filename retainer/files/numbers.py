@@ -79,8 +79,8 @@ def clock_to_seconds(cells: pl.Series) -> pl.Series:
         return (cells.dt.total_microseconds() / 1e6).round(6)
     if cells.dtype != pl.String or not cells.str.contains("^P|:").any():
         return cells
-    # A workbook's duration of a day or more comes as a date in January 1900.
-    cells = cells.str.replace(r"^1900-01-([0-9]{2} )", "$1")
+    # A workbook's duration of a day or more is a date in January 1900. Old Macs began in 1904.
+    cells = cells.str.replace(r"^1900-01-([0-9]{2} )|^1904-01-01 ", "$1")
     for pattern in _DURATIONS:
         parts = cells.str.extract_groups(pattern).struct.unnest()
         days, hours, minutes, seconds = (pl.col(n).cast(pl.Int64).fill_null(0) for n in "dhms")

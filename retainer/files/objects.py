@@ -55,12 +55,13 @@ def batch_of_objects(
             reasons[at] = f"has keys beyond the {MAX_KEYS:,} different ones that are read"
             del rows[at]
         names = list(dict.fromkeys(chain.from_iterable(rows.values())))
+    if rows and not names:  # a frame needs a column to have rows
+        names = [""]
     cells = pl.DataFrame(
         [
             pl.Series(str(at), [row.get(name) for row in rows.values()], pl.String)
             for at, name in enumerate(names)
-        ],
-        height=len(rows),
+        ]
     )
     broken = [Rejected(lines[at], why, _shown(objects[at])) for at, why in sorted(reasons.items())]
     return Batch(names, cells, pl.Series([lines[at] for at in rows], dtype=pl.UInt64), broken)

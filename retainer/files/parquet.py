@@ -3,6 +3,8 @@
 import os
 import uuid
 from collections.abc import Iterator
+from functools import cache
+from zoneinfo import available_timezones
 
 import polars as pl
 
@@ -19,6 +21,8 @@ _LIST_ITEMS = 100  # for each row, on average
 # pandas writes zones such as +05:30, at which Polars would panic. The values are UTC in any case.
 os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 pl.Config.reload_env_vars()
+
+_zones = cache(available_timezones)
 
 
 def read_parquet(file: File) -> Iterator[Batch]:
@@ -77,8 +81,11 @@ def _text_bytes(cells: pl.Series) -> int:
 
 def _meant(cells: pl.Series, name: str, footer: Footer) -> pl.Series:
     if isinstance(cells.dtype, pl.Datetime):
-        if name in footer.int96 or (cells.dtype.time_zone or "").startswith(("+", "-")):
-            return cells.to_physical().cast(pl.Datetime(cells.dtype.time_unit, "UTC"))
+        counts, zone = cells.to_physical(), cells.dtype.time_zone
+        if name in footer.int96:  # Polars gives this for any year outside 1678 to 2261
+            counts = counts.set(counts.eq_missing(2**63 - 1), None)
+        if name in footer.int96 or (zone and zone not in _zones()):
+            return counts.cast(pl.Datetime(cells.dtype.time_unit, "UTC"))
     elif cells.dtype == pl.Binary and name in footer.uuids:
         return pl.Series([cell and str(uuid.UUID(bytes=cell)) for cell in cells], dtype=pl.String)
     elif cells.dtype == pl.Binary:  # Impala and old Hive do not mark their text

@@ -61,6 +61,8 @@ def typed_stamps(cells: pl.Series) -> pl.DataFrame:
 
 def counted_stamps(cells: pl.Series, unit: DateUnit | None) -> pl.DataFrame:
     """Bare numbers. Without a unit, it is told by their size."""
+    if cells.dtype == pl.String and not unit and (padded := cells.str.starts_with("0")).any():
+        cells = cells.set(padded.fill_null(False), None)  # 00010101 is no count of days
     whole = cells.cast(pl.Int64, strict=False)
     if cells.dtype == pl.String and whole.null_count() > cells.null_count():
         number = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

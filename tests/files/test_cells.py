@@ -47,6 +47,8 @@ EVENINGS = [
     "2025-02-14T03:04:05Z[UTC]",
     "2025-02-14 04:04:05 +0100 CET",
     "2025-02-14 12:04:05 Asia/Tokyo",
+    "2025-02-13 22:04:05 Etc/GMT+5",
+    "2025-02-13 00:00:00 21:04:05",
     "2025-02-13 21:04:05 -6:00",
     "2025-02-14 05:04:05 UTC+02:00",
     "Fri Feb 14 2025 04:04:05 GMT+0100 (Central European Standard Time)",
@@ -76,6 +78,7 @@ EVENINGS = [
 OTHERS = {
     "2025-02-13": (DAY, None),
     "20250213": (DAY, None),
+    "00010101": (date.min, None),
     "20132": (DAY, None),
     "45701": (DAY, None),
     "13/02/2025": (DAY, None),
@@ -237,3 +240,8 @@ def test_an_odd_object_costs_only_itself():
     assert all(row.row.encode() is not None and row.reason for row in batch.broken)
     assert (batch.names[0], batch.cells[:, 0].to_list()) == ("p.q", ["1", None, "2"])
     assert batch.lines.to_list() == [0, 7, 9]
+
+
+def test_empty_objects_are_rows():
+    batch = batch_of_objects([{}, {"a": {}}], [1, 2])
+    assert len(batch.cells) == len(batch.lines) == 2
