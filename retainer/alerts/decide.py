@@ -17,7 +17,6 @@ from retainer.alerts.thresholds import Scores, fires, rearms
 from retainer.features.builder import Features
 from retainer.profiles.batch import Profiles
 from retainer.profiles.rule_state import RuleState
-from retainer.profiles.traits import read_traits
 from retainer.schemas.attributes import AttributeValue, readable
 from retainer.schemas.days import NO_DAY, to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
@@ -170,15 +169,10 @@ def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPol
         probability,
         stored["percentile"],
         rise(profiles, rule.model) if rule.rise else unused,
-        probability * _values(profiles, features, limits) if rule.expected_loss else unused,
+        probability * features.numbers[limits.value_attribute or ""]
+        if rule.expected_loss
+        else unused,
     )
-
-
-def _values(profiles: Profiles, features: Features, limits: AlertPolicy) -> NDArray[np.float32]:
-    if limits.value_attribute in features.numbers:  # it is a model input, and so already a column
-        return features.numbers[limits.value_attribute]
-    name = limits.value_attribute or ""
-    return read_traits(profiles.details, {name: "number"}).numbers[name]
 
 
 def _alert(due: Due, version: int, limits: AlertPolicy, now: datetime) -> Alert:

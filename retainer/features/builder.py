@@ -40,6 +40,7 @@ TENSOR_GROUPS = {
 class Features:
     as_of: NDArray[np.int32]
     known_through: NDArray[np.int32]  # the last day known to be active or silent, if there is one
+    last_heard: NDArray[np.int32]  # the newest day of an attribute or a sighting, or `as_of`
     active: NDArray[np.bool_]  # neither closed nor long silent
     history_days: NDArray[np.int32]  # known days, from the first day of use in the window
     feeds: Feeds  # all that are declared
@@ -100,6 +101,7 @@ def features_from(
     return Features(
         as_of=as_of,
         known_through=as_of - known[:, ::-1].argmax(axis=1).astype(np.int32),
+        last_heard=np.maximum(as_of, traits.last_described),
         active=~(closed | (usage.idle_days >= LONG_SILENT_DAYS)),
         history_days=(known & since_first_use)
         .view(np.uint8)

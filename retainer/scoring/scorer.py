@@ -42,6 +42,9 @@ class Scorer:
         self._predictor = predictor
         self._settings = settings
         self.versions = Versions()
+        self._attributes = dict(settings.attributes)
+        if name := settings.alerts.value_attribute:  # rules need it as a column, as models may
+            self._attributes[name] = self._attributes[name].model_copy(update={"model_input": True})
 
     async def refresh_versions(self) -> None:
         self.versions = await resolve_versions(self._predictor, self._settings, self.versions)
@@ -50,11 +53,9 @@ class Scorer:
         """Writes the scores into `profiles`."""
         versions = self.versions  # one version per model for the whole batch
         reads_usage = any(served.description.reads_usage for served in versions.live.values())
-        features = build_features(profiles, calendar, self._settings.attributes)
+        features = build_features(profiles, calendar, self._attributes)
         if not reads_usage:  # then a feed that has stopped makes no score older
-            features.as_of = features.known_through = np.maximum(
-                features.as_of, profiles.last_heard()
-            )
+            features.as_of = features.known_through = features.last_heard
         live, shadow = await asyncio.gather(
             self._predict_all(versions.live, features, keeper=profiles),
             self._predict_shadow(versions, features),

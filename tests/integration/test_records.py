@@ -22,16 +22,18 @@ from tests.registry import Registry
 from tests.topics import create_topic
 
 NODOBO = Path(__file__).parents[2] / "examples" / "nodobo" / "retainer.toml"
+PARTY = {"type": "record", "name": "Party", "fields": [{"name": "msisdn", "type": "string"}]}
+WAY = {"type": "enum", "name": "Way", "symbols": ["Outgoing", "Incoming", "Missed"]}
 CALL = {
     "type": "record",
     "name": "Call",
     "fields": [
-        {"name": "party", "type": {"type": "record", "name": "Party", "fields": [{"name": "msisdn", "type": "string"}]}},
+        {"name": "party", "type": PARTY},
         {"name": "start", "type": {"type": "long", "logicalType": "timestamp-millis"}},
-        {"name": "type", "type": {"type": "enum", "name": "Way", "symbols": ["Outgoing", "Incoming", "Missed"]}},
+        {"name": "type", "type": WAY},
         {"name": "duration", "type": ["null", "int"]},
     ],
-}  # fmt: skip
+}
 COLUMNS = {
     "subscriber_id": "party.msisdn",
     "date": "start",
