@@ -16,6 +16,7 @@ from faust.transport.drivers import aiokafka as driver
 from kafka import KafkaAdminClient, KafkaProducer
 from redis.asyncio.connection import AbstractConnection
 
+from retainer.kafka import token_providers
 from retainer.store import sentinel, sockets
 from retainer.stream import faust_app
 
@@ -25,6 +26,7 @@ OVERRIDDEN = {
     faust_app._NoTables: ["wait_until_tables_registered", "wait_until_recovery_completed"],
     faust_app._Thread: ["_create_consumer", "on_start", "verify_event_path"],
     faust_app._Consumer: ["_new_consumer_thread", "subscribe", "getmany"],
+    token_providers._Authenticator: ["step"],
     sockets._Socket: ["connect", "pack_command", "send_packed_command", "read_response"],
     sentinel._Sentinels: ["discover_master"],
 }
@@ -65,6 +67,10 @@ def test_aiokafkas_attributes():
 def test_aiokafka_builds_its_metadata_requests_where_we_patch_them():
     assert "MetadataRequest(" in inspect.getsource(aiokafka.AIOKafkaClient)
     assert "allow_auto_topic_creation" in inspect.signature(MetadataRequest).parameters
+
+
+def test_aiokafka_builds_its_oauth_authenticator_where_we_patch_it():
+    assert "OAuthAuthenticator(" in inspect.getsource(conn.AIOKafkaConnection)
 
 
 @pytest.mark.parametrize("client", [KafkaAdminClient, KafkaProducer])

@@ -9,7 +9,7 @@ images:
 
 secrets:
   # A Secret with the keys redis-url and dashboard-token. With [kafka.sasl] in the settings, also
-  # kafka-username and kafka-password.
+  # kafka-username and kafka-password. docs/message-formats.md has those for OAuth and a registry.
   credentials: retainer
   # A Secret with the certificates and keys that the settings name. They appear beside
   # retainer.toml, so name them without a folder: tls = { ca_file = "ca.pem" }.
@@ -67,5 +67,6 @@ networkPolicy:
     - namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } }
   # Who may open the dashboard, such as an ingress controller. `kubectl port-forward` always may.
   dashboardFrom: []
-  # Egress rules for Kafka and Redis. With any, pods reach only those, DNS and the model server.
+  # Egress rules for Kafka, Redis, and any schema registry or token endpoint.
+  # With any, pods reach only those, DNS and the model server.
   egress: []

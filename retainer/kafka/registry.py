@@ -48,10 +48,12 @@ class RegistryClient:
     def schema(self, schema_id: int) -> Schema:
         path = f"/schemas/ids/{schema_id}"
         entry = self._entry(path, f"schema {schema_id}")
-        kind, form = entry.schema_type or "AVRO", ""
-        if kind == "PROTOBUF":  # a registry takes .proto text that protoc would not
-            form = "format=serialized"
-            entry = self._entry(f"{path}?{form}", f"schema {schema_id}")
+        kind = entry.schema_type or "AVRO"
+
+        def text_of(entry: _Entry, query: str) -> str:
+            return (kind == "PROTOBUF" and self._serialized(query)) or entry.schema
+
+        text = text_of(entry, f"{path}?")
         references: dict[str, str] = {}
         waiting = list(entry.references or ())
         while waiting:
@@ -60,11 +62,11 @@ class RegistryClient:
                 continue
             if len(references) == _MAX_REFERENCES:
                 raise NoSchemaError(f"Schema {schema_id} has over {_MAX_REFERENCES} references")
-            path = f"{_subject_path(subject)}/versions/{version}?deleted=true&{form}".rstrip("&")
+            path = f"{_subject_path(subject)}/versions/{version}?deleted=true"
             referred = self._entry(path, f"{subject} {version}, which schema {schema_id} needs")
-            references[name] = referred.schema
+            references[name] = text_of(referred, f"{path}&")
             waiting += referred.references or ()
-        return Schema(kind, entry.schema, references)
+        return Schema(kind, text, references)
 
     def register(self, subject: str, avro_schema: dict[str, Any]) -> int:
         """Returns its id. One that is there already needs no right to write."""
@@ -91,6 +93,15 @@ class RegistryClient:
         except msgspec.ValidationError:
             pass
         raise self._failure(reply, f"asking for {what}")
+
+    def _serialized(self, query: str) -> str | None:
+        """A Protobuf schema as a descriptor, since registries take text that protoc would not."""
+        reply = self._call(f"{query}format=serialized")
+        if reply.status in (400, 422, 500):  # Karapace fails on any schema with references
+            return None
+        if reply.status != 200 or not isinstance(reply.get("schema"), str):
+            raise self._failure(reply, "asking for a Protobuf schema")
+        return str(reply.get("schema"))
 
     def _is_from_a_registry(self, not_found: Reply) -> bool:
         """A wrong path, or a proxy with nothing behind it, must not make dead letters of all."""

@@ -4,8 +4,10 @@ Each gets errors of its own family, which it takes for a failed connection and t
 """
 
 import asyncio
+from typing import Any
 
 import aiokafka.abc
+import aiokafka.conn
 import aiokafka.errors
 import kafka.errors
 import kafka.net.sasl.oauth
@@ -13,6 +15,18 @@ import kafka.net.sasl.oauth
 from retainer.kafka.tokens import TokenRefusedError, shared_tokens
 from retainer.schemas.errors import UnavailableError
 from retainer.settings.oauth import OAuth
+
+
+class _Authenticator(aiokafka.conn.OAuthAuthenticator):  # type: ignore[misc]
+    """A broker refuses a token with a reply that says why, which aiokafka takes for success."""
+
+    async def step(self, payload: bytes | None) -> Any:
+        if payload:
+            raise aiokafka.errors.SaslAuthenticationFailed(payload.decode(errors="replace"))
+        return await super().step(payload)
+
+
+aiokafka.conn.OAuthAuthenticator = _Authenticator
 
 
 class _Provider:

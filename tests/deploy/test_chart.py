@@ -1,6 +1,7 @@
 """The Helm chart, as `helm lint` and `helm template` read it."""
 
 import re
+from operator import attrgetter
 
 import pytest
 import yaml
@@ -148,6 +149,51 @@ def test_scaling_reaches_kafka_as_the_workers_do(render):
     assert "replicas" not in objects["Deployment", "worker"]["spec"]
 
 
+CLIENT = '{ token_url = "https://login", client_id = "us", scope = "a b" }'
+OAUTH = f"""{PLAIN}tls = {{}}
+sasl = {{ mechanism = "OAUTHBEARER", oauth = {CLIENT}, extensions = {{ pool = "1", site = "2" }} }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("registry", "setting", "key"),
+    [
+        ("", "token", "registry-token"),
+        ('username = "us"', "password", "registry-password"),
+        (f"oauth = {CLIENT}", "oauth.client_secret", "registry-client-secret"),
+    ],
+)
+def test_oauth_and_the_registry_get_their_secrets(
+    render, registry, setting, key, tmp_path, monkeypatch
+):
+    settings = f'{OAUTH}[kafka.registry]\nurl = "https://registry"\n{registry}'
+    (container,) = pod(render({"settings": settings}), "worker")["containers"]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "retainer.toml").write_text(settings)
+    for variable in container["env"]:
+        if "KAFKA" in variable["name"]:
+            monkeypatch.setenv(variable["name"], variable["valueFrom"]["secretKeyRef"]["key"])
+    kafka = load_settings().kafka
+    assert kafka.sasl.oauth.client_secret.get_secret_value() == "kafka-client-secret"
+    assert attrgetter(setting)(kafka.registry).get_secret_value() == key
+
+
+def test_scaling_signs_in_with_oauth(render):
+    objects = render({"settings": OAUTH})
+    (trigger,) = objects["ScaledObject", "worker"]["spec"]["triggers"]
+    assert trigger["metadata"]["sasl"] == "oauthbearer"
+    held = {"retainer": {"kafka-client-secret": "secret"}}
+    held["retainer-scaler"] = objects["Secret", "scaler"]["stringData"]
+    secrets = objects["TriggerAuthentication", "worker"]["spec"]["secretTargetRef"]
+    assert {it["parameter"]: held[it["name"]][it["key"]] for it in secrets} == {
+        "username": "us",
+        "password": "secret",
+        "oauthTokenEndpointUri": "https://login",
+        "scopes": "a,b",
+        "oauthExtensions": "pool=1,site=2",
+    }
+
+
 def test_without_keda_the_workers_are_counted(render):
     objects = render({"worker": {"replicas": 3, "autoscaling": {"enabled": False}}})
     assert objects["Deployment", "worker"]["spec"]["replicas"] == 3
@@ -178,6 +224,8 @@ def test_the_rules_watch_the_jobs_of_this_release(render):
         ({"settings": PLAIN + 'sasl = { mechanism = "PLAIN", password = "x" }'}, "to the Secret"),
         ({"settings": PLAIN + '[redis]\nurl = "redis://:x@redis"'}, "to the Secret"),
         ({"settings": PLAIN + '[dashboard]\ntoken = "x"'}, "to the Secret"),
+        ({"settings": PLAIN + '[kafka.registry]\npassword = "x"'}, "to the Secret"),
+        ({"settings": PLAIN + '[kafka.sasl.oauth]\nclient_secret = "x"'}, "to the Secret"),
         ({"settings": PLAIN + "[serving.tls]"}, "has no TLS"),
         ({"settings": SECURED}, "secrets.tlsFiles"),
         ({"images": {"worker": ""}}, "images.worker"),

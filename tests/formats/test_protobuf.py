@@ -120,6 +120,21 @@ async def reading(registry, text, references=None):
     return formats.read(value).fields
 
 
+def test_a_schema_without_references(producers, read):
+    text = """syntax = "proto3"; import "google/protobuf/timestamp.proto";
+        message Row { optional int32 n = 1; optional bool b = 2; google.protobuf.Timestamp t = 3;
+        map<string, int32> m = 4; oneof o { int32 x = 5; } enum E { A = 0; } E e = 6; }"""
+    header = header_for(producers.register(text, "PROTOBUF")[-1])
+    fields = read(header + b"\0\x08\x07\x1a\x00\x22\x05\x0a\x01k\x10\x02").fields
+    assert fields == {"n": 7, "t": datetime(1970, 1, 1, tzinfo=UTC), "m": {"k": 2}, "e": "A"}
+
+
+async def test_the_text_serves_where_the_registry_cannot_serialize(registry):
+    answer = registry.answer
+    registry.answer = lambda r, body: (500, None) if "serialized" in r.path else answer(r, body)
+    assert await reading(registry, 'syntax = "proto3"; message Row { int32 n = 1; }') == {"n": 7}
+
+
 async def test_confluents_options_need_no_import(registry):
     option = '[(confluent.field_meta) = {params: [{key: "connect.type", value: "int16"}]}]'
     text = f'syntax = "proto3"; message Row {{ int32 n = 1 {option}; }}'

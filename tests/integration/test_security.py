@@ -19,13 +19,15 @@ from retainer.kafka.one_off_producer import OneOffProducer
 from retainer.local.kafka import LocalKafka
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
+from retainer.schemas.errors import RetainerError
 from retainer.serving.client import ServingClient, ServingError
 from retainer.serving.loaded import LoadedModels
 from retainer.serving.repository import ModelRepository
 from retainer.serving.server import Services, start_server
 from retainer.settings.servers import ServingSettings
 from retainer.settings.tls import Tls
-from tests.deployment import Deployment, call_event
+from tests.deployment import Deployment, call_event, wait_until
+from tests.registry import TokenEndpoint
 from tests.topics import create_topic
 
 SECRET = "correct-horse-battery"
@@ -75,12 +77,18 @@ def secure_kafka(tmp_path_factory, files):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": files["ca_file"],
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
         "listener.name.sasl.plain.sasl.jaas.config": (
             f'{_LOGIN}.plain.PlainLoginModule required user_retainer="{SECRET}";'
         ),
         "listener.name.sasl.scram-sha-256.sasl.jaas.config": _SCRAM,
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": _SCRAM,
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": (
+            f"{_LOGIN}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
+        # It then ends a connection when its token expires.
+        "listener.name.sasl.oauthbearer.connections.max.reauth.ms": "3600000",
         # The user `retainer` may do what it is granted, and nothing else.
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "ssl.principal.mapping.rules": "RULE:^.*$/retainer/",
@@ -159,6 +167,56 @@ def test_events_become_scores_and_no_secret_shows(secure, secure_kafka, files, l
     status = secure.drain()
     assert secure.last_scores().keys() == {"a"}
     assert SECRET not in worker.output() + str(status)
+
+
+def with_oauth(server, files, endpoint, **others):
+    sasl = {"mechanism": "OAUTHBEARER", "oauth": endpoint.settings(scope="kafka") | others}
+    return kafka_settings(server, "SASL", files) | {"sasl": sasl | {"extensions": {"pool": "7"}}}
+
+
+@pytest.mark.slow
+def test_a_worker_outlives_its_tokens_and_an_outage_of_their_endpoint(secure, secure_kafka, files):
+    secure.produce("calls", [call_event("a")])
+    plain = secure.values
+    with TokenEndpoint(SECRET, lifetime_s=6) as endpoint:
+        secure.configure(kafka=with_oauth(secure_kafka, files, endpoint))
+        worker = secure.start_worker()
+        secure.values = plain  # so that every token is the worker's
+        secure.configure()
+        wait_until(lambda: len(endpoint.tokens) > 2)
+        secure.produce("calls", [call_event("b")])
+        secure.drain()
+        endpoint.stop()
+        wait_until(lambda: "token endpoint" in worker.output(), explain=worker.output)
+        secure.produce("calls", [call_event("c")])
+        endpoint.start()
+        secure.drain()
+    assert secure.last_scores().keys() == {"a", "b", "c"}
+    assert not [secret for secret in (SECRET, *endpoint.tokens) if secret in worker.output()]
+
+
+def test_both_kafka_libraries_sign_in_with_one_token(secure, secure_kafka, files):
+    secure.produce("calls", [call_event("a")])
+    with TokenEndpoint(SECRET) as endpoint:
+        secure.configure(kafka=with_oauth(secure_kafka, files, endpoint))
+        secure.produce("calls", [call_event("b")])  # kafka-python checks topics, aiokafka writes
+        assert len(secure.messages("calls")) == 2
+    assert len(endpoint.tokens) == 1
+
+
+@pytest.mark.parametrize(
+    ("wrong", "named"),
+    [
+        ({"client_secret": f"not-{SECRET}"}, "refuses this client: invalid_client"),
+        ({"scope": "other"}, "refuses this user.*insufficient_scope"),
+    ],
+)
+def test_a_refused_client_or_token_is_named(secure, secure_kafka, files, wrong, named):
+    with TokenEndpoint(SECRET) as endpoint:
+        secure.configure(kafka=with_oauth(secure_kafka, files, endpoint, **wrong))
+        with pytest.raises(RetainerError, match=named) as refusal:
+            secure.with_kafka(Cluster.ensure_topics)
+    assert not [secret for secret in (SECRET, *endpoint.tokens) if secret in str(refusal.value)]
 
 
 async def test_a_replica_is_checked_against_the_name_that_stands_for_it(secure_serving, mutual):

@@ -71,7 +71,19 @@ env:
   - name: RETAINER_SERVING__ADDRESS
     value: dns:///{{ include "retainer.name" (list $root "serving") }}.{{ $root.Release.Namespace }}.svc:8500
   {{- $secrets := dict "REDIS__URL" "redis-url" }}
-  {{- if dig "kafka" "sasl" nil (fromToml $root.Values.settings) }}
+  {{- $kafka := fromToml $root.Values.settings | dig "kafka" (dict) }}
+  {{- if dig "registry" "oauth" nil $kafka }}
+  {{- $_ := set $secrets "KAFKA__REGISTRY__OAUTH__CLIENT_SECRET" "registry-client-secret" }}
+  {{- else if dig "registry" "username" nil $kafka }}
+  {{- $_ := set $secrets "KAFKA__REGISTRY__PASSWORD" "registry-password" }}
+  {{- else if $kafka.registry }}
+  - name: RETAINER_KAFKA__REGISTRY__TOKEN
+    valueFrom:
+      secretKeyRef: { name: {{ quote $root.Values.secrets.credentials }}, key: registry-token, optional: true }
+  {{- end }}
+  {{- if dig "sasl" "oauth" nil $kafka }}
+  {{- $_ := set $secrets "KAFKA__SASL__OAUTH__CLIENT_SECRET" "kafka-client-secret" }}
+  {{- else if $kafka.sasl }}
   {{- $_ := set $secrets "KAFKA__SASL__USERNAME" "kafka-username" }}
   {{- $_ := set $secrets "KAFKA__SASL__PASSWORD" "kafka-password" }}
   {{- end }}

@@ -2,7 +2,24 @@
 {{- $it := list $ "worker" }}
 {{- $kafka := fromToml .Values.settings | dig "kafka" (dict) }}
 {{- $secrets := list }}
-{{- if $kafka.sasl }}
+{{- $oauth := dict }}
+{{- with dig "sasl" "oauth" nil $kafka }}
+  {{- $oauth = dict "username" .client_id "oauthTokenEndpointUri" .token_url }}
+  {{- with .scope }}
+    {{- $_ := set $oauth "scopes" (replace " " "," .) }}
+  {{- end }}
+  {{- $pairs := list }}
+  {{- range $name, $value := $kafka.sasl.extensions }}
+    {{- $pairs = append $pairs (print $name "=" $value) }}
+    {{- $_ := set $oauth "oauthExtensions" (join "," $pairs) }}
+  {{- end }}
+{{- end }}
+{{- if $oauth }}
+  {{- $secrets = list (dict "parameter" "password" "name" $.Values.secrets.credentials "key" "kafka-client-secret") }}
+  {{- range keys $oauth | sortAlpha }}
+    {{- $secrets = append $secrets (dict "parameter" . "name" (include "retainer.name" (list $ "scaler")) "key" .) }}
+  {{- end }}
+{{- else if $kafka.sasl }}
   {{- range list "username" "password" }}
     {{- $secrets = append $secrets (dict "parameter" . "name" $.Values.secrets.credentials "key" (print "kafka-" .)) }}
   {{- end }}
@@ -32,7 +49,7 @@ spec:
         excludePersistentLag: "true" # more workers are no help while a server is down
         tls: {{ hasKey $kafka "tls" | ternary "enable" "disable" }}
         {{- with $kafka.sasl }}
-        sasl: {{ get (dict "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512") .mechanism }}
+        sasl: {{ get (dict "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512" "OAUTHBEARER" "oauthbearer") .mechanism }}
         {{- end }}
 {{- with $secrets }}
       authenticationRef: { name: {{ include "retainer.name" $it }} }
@@ -43,5 +60,13 @@ kind: TriggerAuthentication
 spec:
   secretTargetRef:
     {{- toYaml . | nindent 4 }}
+{{- end }}
+{{- with $oauth }}
+---
+# None of this is secret, but KEDA does not take it from a trigger's metadata.
+apiVersion: v1
+kind: Secret
+{{ include "retainer.metadata" (list $ "scaler") }}
+stringData: {{ toJson . }}
 {{- end }}
 {{- end }}

@@ -18,7 +18,7 @@ _REQUESTS_AT_ONCE = 4
 
 
 class _Refused(NamedTuple):
-    """Stands for a schema that cannot be had."""
+    """Stands for a schema that cannot be had, or used."""
 
     reason: str
 
@@ -62,7 +62,8 @@ class WriterSchemas:
         except NoSchemaError as error:
             self._missing[schema_id] = _Refused(str(error)), self._clock() + _ASK_AGAIN_AFTER_S
         except BadSchemaError as error:
-            self._formats[schema_id] = _Refused(f"Schema {schema_id} cannot be used: {error}")
+            refused = _Refused(f"Schema {schema_id} cannot be used: {error}")
+            self._missing[schema_id] = refused, self._clock() + _ASK_AGAIN_AFTER_S
         else:
             self._formats[schema_id] = built
 
