@@ -25,6 +25,10 @@ class NoSchemaError(Exception):
     """The registry has answered, and cannot give that schema."""
 
 
+class CannotSerializeError(Exception):
+    """The registry gives this Protobuf schema only as text."""
+
+
 class _Reference(msgspec.Struct):
     name: str
     subject: str
@@ -45,15 +49,10 @@ class RegistryClient:
         self._name = f"The schema registry at {settings.url}"
         self._http = HttpClient(self._name, settings.tls, "kafka.registry.tls")
 
-    def schema(self, schema_id: int) -> Schema:
-        path = f"/schemas/ids/{schema_id}"
-        entry = self._entry(path, f"schema {schema_id}")
-        kind = entry.schema_type or "AVRO"
-
-        def text_of(entry: _Entry, query: str) -> str:
-            return (kind == "PROTOBUF" and self._serialized(query)) or entry.schema
-
-        text = text_of(entry, f"{path}?")
+    def schema(self, schema_id: int, serialized: bool = False) -> Schema:
+        """`serialized` asks for Protobuf as descriptors in base64. A registry may ignore that."""
+        form = "format=serialized" if serialized else ""
+        entry = self._entry(f"/schemas/ids/{schema_id}?{form}".rstrip("?"), f"schema {schema_id}")
         references: dict[str, str] = {}
         waiting = list(entry.references or ())
         while waiting:
@@ -62,11 +61,11 @@ class RegistryClient:
                 continue
             if len(references) == _MAX_REFERENCES:
                 raise NoSchemaError(f"Schema {schema_id} has over {_MAX_REFERENCES} references")
-            path = f"{_subject_path(subject)}/versions/{version}?deleted=true"
+            path = f"{_subject_path(subject)}/versions/{version}?deleted=true&{form}".rstrip("&")
             referred = self._entry(path, f"{subject} {version}, which schema {schema_id} needs")
-            references[name] = text_of(referred, f"{path}&")
+            references[name] = referred.schema
             waiting += referred.references or ()
-        return Schema(kind, text, references)
+        return Schema(entry.schema_type or "AVRO", entry.schema, references)
 
     def register(self, subject: str, avro_schema: dict[str, Any]) -> int:
         """Returns its id. One that is there already needs no right to write."""
@@ -87,21 +86,14 @@ class RegistryClient:
         reply = self._call(path)
         if reply.status == 404 and self._is_from_a_registry(reply):
             raise NoSchemaError(f"{self._name} has no {what}")
+        if reply.status in (400, 422, 500) and "format=serialized" in path:
+            raise CannotSerializeError  # as Karapace, for any schema with references
         try:
             if reply.status == 200:
                 return msgspec.convert(reply.body, _Entry)
         except msgspec.ValidationError:
             pass
         raise self._failure(reply, f"asking for {what}")
-
-    def _serialized(self, query: str) -> str | None:
-        """A Protobuf schema as a descriptor, since registries take text that protoc would not."""
-        reply = self._call(f"{query}format=serialized")
-        if reply.status in (400, 422, 500):  # Karapace fails on any schema with references
-            return None
-        if reply.status != 200 or not isinstance(reply.get("schema"), str):
-            raise self._failure(reply, "asking for a Protobuf schema")
-        return str(reply.get("schema"))
 
     def _is_from_a_registry(self, not_found: Reply) -> bool:
         """A wrong path, or a proxy with nothing behind it, must not make dead letters of all."""

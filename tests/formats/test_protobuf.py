@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from base64 import b64encode
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message_factory import GetMessages
 from google.type import date_pb2
 
@@ -113,8 +114,8 @@ def test_nesting_has_a_limit(write, read):
         read(write("Batch", **inner))
 
 
-async def reading(registry, text, references=None):
-    value = header_for(registry.register(text, "PROTOBUF", references)[-1]) + b"\0\x08\x07"
+async def reading(registry, text, references=None, more=b""):
+    value = header_for(registry.register(text, "PROTOBUF", references)[-1]) + b"\0\x08\x07" + more
     formats = MessageFormats(KafkaSettings(registry={"url": registry.url}))
     await formats.prepare([value])
     return formats.read(value).fields
@@ -129,10 +130,23 @@ def test_a_schema_without_references(producers, read):
     assert fields == {"n": 7, "t": datetime(1970, 1, 1, tzinfo=UTC), "m": {"k": 2}, "e": "A"}
 
 
-async def test_the_text_serves_where_the_registry_cannot_serialize(registry):
-    answer = registry.answer
-    registry.answer = lambda r, body: (500, None) if "serialized" in r.path else answer(r, body)
-    assert await reading(registry, 'syntax = "proto3"; message Row { int32 n = 1; }') == {"n": 7}
+async def test_text_that_protoc_refuses_is_asked_for_as_a_descriptor(registry):
+    text = 'syntax = "proto3"; message Row { int32 n = 1 [(undeclared) = 1]; }'
+    field = {"name": "n", "number": 1, "type": "TYPE_INT32"}
+    file = FileDescriptorProto(name="default", message_type=[{"name": "Row", "field": [field]}])
+    entry = {"schemaType": "PROTOBUF", "schema": b64encode(file.SerializeToString()).decode()}
+    answer, reply = registry.answer, (200, entry)
+    registry.answer = lambda r, body: reply if "serialized" in r.path else answer(r, body)
+    assert await reading(registry, text) == {"n": 7}
+    reply = 500, None
+    with pytest.raises(RejectedError, match="undeclared"):
+        await reading(registry, text)
+
+
+async def test_a_map_that_the_registry_spells_out(registry):
+    text = """syntax = "proto3"; message Row { int32 n = 1; repeated CountsEntry counts = 2;
+        message CountsEntry { string key = 1; int32 value = 2; } }"""
+    assert await reading(registry, text, more=b"\x12\x03\x0a\x01k") == {"n": 7, "counts": {"k": 0}}
 
 
 async def test_confluents_options_need_no_import(registry):

@@ -96,6 +96,12 @@ def _message_indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(next_number() for _ in range(count)) or (0,), position
 
 
+def _is_spelt_out_map(kind: Any) -> bool:
+    """Karapace turns a map that was registered as a descriptor into a list of its entries."""
+    is_entry = kind and kind.containing_type and kind.name.endswith("Entry")
+    return bool(is_entry) and [field.name for field in kind.fields] == ["key", "value"]
+
+
 class _Reader:
     """Unlike `json_format`, it keeps 64-bit numbers as numbers and times as times."""
 
@@ -122,7 +128,10 @@ class _Reader:
         if field.message_type and field.message_type.GetOptions().map_entry:
             of_values = field.message_type.fields_by_name["value"]
             return {str(key): self._single(of_values, value[key], depth + 1) for key in value}
-        return [self._single(field, item, depth + 1) for item in value]
+        items = [self._single(field, item, depth + 1) for item in value]
+        if _is_spelt_out_map(field.message_type):
+            return {str(item.get("key", "")): item.get("value") for item in items}
+        return items
 
     def _single(self, field: Any, value: Any, depth: int) -> Any:
         if field.message_type:

@@ -68,7 +68,7 @@ def _write_sources(folder: Path, texts: dict[str, str]) -> None:
 
 
 def _as_descriptor(text: str) -> Any:
-    """None for .proto text, which comes from a registry that ignores `format=serialized`."""
+    """None for .proto text."""
     try:
         return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
     except (ValueError, DecodeError):

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from retainer.kafka.formats.base import BadSchemaError, Document, Format
 from retainer.kafka.formats.json_schema import JsonSchemaFormat
 from retainer.kafka.formats.plain_json import PlainJson
 from retainer.kafka.formats.wire import HEADER_BYTES, schema_id_of, schema_ids
-from retainer.kafka.registry import NoSchemaError, RegistryClient, Schema
+from retainer.kafka.registry import CannotSerializeError, NoSchemaError, RegistryClient
 from retainer.kafka.rejections import RejectedError
 from retainer.settings.registry import RegistrySettings
 
@@ -58,7 +59,7 @@ class WriterSchemas:
 
     async def _fetch_one(self, registry: RegistryClient, schema_id: int) -> None:
         try:
-            built = await asyncio.to_thread(lambda: _format_of(registry.schema(schema_id)))
+            built = await asyncio.to_thread(_format_of, registry, schema_id)
         except NoSchemaError as error:
             self._missing[schema_id] = _Refused(str(error)), self._clock() + _ASK_AGAIN_AFTER_S
         except BadSchemaError as error:
@@ -68,8 +69,9 @@ class WriterSchemas:
             self._formats[schema_id] = built
 
 
-def _format_of(schema: Schema) -> Format:
+def _format_of(registry: RegistryClient, schema_id: int) -> Format:
     """A format's library is imported with its first schema."""
+    schema = registry.schema(schema_id)
     if schema.kind == "AVRO":
         from retainer.kafka.formats.avro import AvroFormat
 
@@ -78,7 +80,12 @@ def _format_of(schema: Schema) -> Format:
         from retainer.kafka.formats.protobuf import ProtobufFormat
         from retainer.kafka.formats.protoc import compile_schema
 
-        return ProtobufFormat(compile_schema(schema))
+        try:
+            return ProtobufFormat(compile_schema(schema))
+        except BadSchemaError:  # registries take text that protoc does not
+            with suppress(BadSchemaError, CannotSerializeError):
+                return ProtobufFormat(compile_schema(registry.schema(schema_id, serialized=True)))
+            raise
     if schema.kind == "JSON":
         return JsonSchemaFormat(schema)
     raise BadSchemaError(f"its type is {schema.kind}")
