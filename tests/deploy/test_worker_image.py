@@ -57,6 +57,15 @@ def test_it_has_none_of_the_heavy_packages(slim):
     assert not installed & {"tensorflow", "keras", "sklearn", "lightgbm", "fastapi"}
 
 
+def test_it_has_what_a_worker_imports_only_when_a_message_needs_it(slim, tmp_path):
+    code = """
+import retainer.kafka.formats.avro, retainer.kafka.formats.protobuf, retainer.kafka.topic_reader
+from retainer.kafka.formats.protoc import Schema, compile_schema
+print(compile_schema(Schema("PROTOBUF", 'import "google/type/date.proto";', {}))[0].name)
+"""
+    assert run(slim / "python", "-I", "-c", code, cwd=tmp_path).stdout == "google/type/date.proto\n"
+
+
 def test_it_turns_events_into_scores_and_alerts(running):
     scores = running.last_scores()
     assert sorted(scores) == IDS
