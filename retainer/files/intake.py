@@ -28,6 +28,7 @@ class Intake:
     def __init__(self, daily_totals: DailyTotals, settings: Settings) -> None:
         self._daily_totals, self._settings = daily_totals, settings
         self._assumed_totals: dict[str, File] = {}  # `rows` was not set for these
+        self._readings: Counter[tuple[File, str]] = Counter()
         self._untimed: Counter[str] = Counter()
         self.report = Report()
         self.filled: FilledCounts = Counter()
@@ -84,6 +85,8 @@ class Intake:
     ) -> None:
         kind = self._settings.sources[source]
         reader = FileRows(file, kind, layout, self._settings, len(self.report.files))
+        reader.report.mapping = self._readings[file, source]
+        self._readings[file, source] += 1
         self.report.files.append(reader.report)
         if layout.rows is None:
             self._assumed_totals.setdefault(source, file)

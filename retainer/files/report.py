@@ -39,6 +39,7 @@ class FileReport:
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # the file's column for each field
     unused_columns: list[str] = field(default_factory=list)
+    mapping: int = 0  # how many other mappings have read this file as this source
 
     @property
     def kept(self) -> int:
@@ -72,6 +73,7 @@ class FileReport:
         is_first = self.saved_to is None
         # Files in different folders may share a name.
         tag = hashlib.sha256(Path(self.file.name).absolute().as_uri().encode()).hexdigest()[:8]
+        tag += f"-{self.mapping + 1}" if self.mapping else ""
         self.saved_to = REJECTED_FOLDER / f"{self.file.name.name[:60]}.{self.source}.{tag}.csv"
         try:
             REJECTED_FOLDER.mkdir(0o700, parents=True, exist_ok=True)

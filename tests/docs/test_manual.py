@@ -13,12 +13,15 @@ import pytest
 from typer.main import get_command
 
 from retainer.cli import load_commands
+from retainer.kafka.decoder import Decoder
 from retainer.kafka.message_types import input_types
 from retainer.local.processes import Child
+from retainer.schemas.days import clock_ms
 from retainer.schemas.outputs import Score
 from retainer.settings.load import parse_settings
 from retainer.settings.root import Settings
 from retainer.stream.metrics import Metrics
+from tests.builders import record
 from tests.deployment import environment
 
 ROOT = Path(__file__).parents[2]
@@ -108,3 +111,10 @@ def test_the_example_messages_decode():
         msgspec.json.decode(score, type=Score).churn.version
         == json.loads(score)["churn"]["version"]
     )
+
+
+def test_the_example_record_is_one_call():
+    [text] = blocks(DOCS / "records.md", "json")
+    sent = record("retainer.records.calls", text.encode())
+    [records] = Decoder(Settings()).decode([[sent]], clock_ms()).changes.records.values()
+    assert records.amounts.tolist() == [[1000, 60_000, 0, 0]]
