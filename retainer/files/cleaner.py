@@ -67,7 +67,8 @@ class Cleaner:
             name,
             layout,
             settings.time_zone,
-            months=not is_feed,
+            # A month would date a message's opt-out before an opt-in that it came after.
+            months=not is_feed and not (of_messages and kind == "subscribers"),
             whole_days=is_feed and not layout.has_records,
             infer=not of_messages,
         )

@@ -58,7 +58,10 @@ class Publisher:
         await asyncio.gather(*map(clear, entries))
 
     async def record(self, erasures: list[Erasure]) -> None:
-        messages = [(one.subscriber_id.encode(), msgspec.json.encode(one)) for one in erasures]
+        # A key of its own, or compaction could leave an old deletion in place of a later erasure.
+        messages = [
+            (f"{e.subscriber_id}|{e.date}".encode(), msgspec.json.encode(e)) for e in erasures
+        ]
         await self._producer.deliver(self._settings.kafka.topic("erasures"), messages)
 
     async def drain_abandoned(self, older_than_s: float) -> None:

@@ -65,6 +65,7 @@ class Line:
         ({"opted_out": True, "age": "unknown"}, "bad_field"),
         (b'{"subscriber_id": "a", "opted_out": true, "plan": "\xe9co"}', "bad_field"),
         ({"opted_out": True, "date": "soon"}, "invalid"),
+        ({"opted_out": True, "date": day()[:7]}, "invalid"),
         ({"opted_out": True, "date": day(-9)}, "bad_date"),
         ({"opted_out": True, "date": "0001-01-01"}, "bad_date"),
         ({"opted_out": True, "note": "x" * 70_000}, "oversized"),

@@ -51,26 +51,29 @@ class Packed:
         ]
 
     def traits(self, attributes):
-        def column(name):
-            return [details.attributes.get(name, _UNKNOWN)[2] for details in self.details]
+        return traits_of(self.details, {i.name: i.kind for i in attribute_inputs(attributes)})
 
-        inputs = attribute_inputs(attributes)
-        handsets = [handset for details in self.details for handset in details.handsets]
-        return Traits(
-            {i.name: _numbers(column(i.name)) for i in inputs if i.kind != "category"},
-            {i.name: _keys(column(i.name)) for i in inputs if i.kind == "category"},
-            _numbers(column(JOINED)),
-            _numbers(column(LEFT)),
-            np.full(len(self.ids), NO_DAY, np.int32),  # only needed where there is no usage
-            Handsets(
-                np.array([len(details.handsets) for details in self.details], np.intp),
-                _keys([handset.brand for handset in handsets]),
-                _keys([handset.network for handset in handsets]),
-                _numbers([handset.price for handset in handsets]),
-                _numbers([handset.screen_inches for handset in handsets]),
-                _numbers([handset.first_seen for handset in handsets]),
-            ),
-        )
+
+def traits_of(everyone, kinds):
+    def column(name):
+        return [details.attributes.get(name, _UNKNOWN)[2] for details in everyone]
+
+    handsets = [handset for details in everyone for handset in details.handsets]
+    return Traits(
+        {name: _numbers(column(name)) for name, kind in kinds.items() if kind != "category"},
+        {name: _keys(column(name)) for name, kind in kinds.items() if kind == "category"},
+        _numbers(column(JOINED)),
+        _numbers(column(LEFT)),
+        np.full(len(everyone), NO_DAY, np.int32),  # only needed where there is no usage
+        Handsets(
+            np.array([len(details.handsets) for details in everyone], np.intp),
+            _keys([handset.brand for handset in handsets]),
+            _keys([handset.network for handset in handsets]),
+            _numbers([handset.price for handset in handsets]),
+            _numbers([handset.screen_inches for handset in handsets]),
+            _numbers([handset.first_seen for handset in handsets]),
+        ),
+    )
 
 
 def _numbers(values):
