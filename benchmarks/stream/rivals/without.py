@@ -4,6 +4,7 @@ Usage: python -m benchmarks.stream.rivals.without scanner|patches
 """
 
 import sys
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ class DecodedList(list):
 
     def __init__(self, buffer, starts):
         view, ends = buffer.data, starts.tolist()
-        super().__init__(_decode(view[a:b]) for a, b in zip(ends, ends[1:], strict=False))
+        super().__init__(_decode(view[a:b]) for a, b in pairwise(ends))
 
     def where(self, keep):
         some = DecodedList(np.empty(0, np.uint8), np.zeros(1, int))
