@@ -19,6 +19,9 @@ _PR_SET_PDEATHSIG = 1
 _START_TIMEOUT_S = 180
 _STOP_TIMEOUT_S = 25
 
+# gRPC's fork handlers abort about one child in a hundred, and no child uses it before its exec.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
 
 class Child:
     """Start it from the main thread: on Linux it is killed when its starting thread ends."""

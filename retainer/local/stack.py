@@ -141,8 +141,10 @@ def _service(command: str, *arguments: object) -> Child:
 def open_stack(folder: Path, settings: Settings, tell: Callable[[str], None]) -> Iterator[Stack]:
     """Keeps the servers' data in `folder`. However it is left, all its children are stopped."""
     STATE_FOLDER.mkdir(exist_ok=True)
-    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(signal_number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Passed on as Ctrl-C, which asyncio turns into an orderly cancellation.
+    for signal_number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda *_: signal.raise_signal(signal.SIGINT))
     with ExitStack() as cleanup:
         try:
             cleanup.enter_context(FileLock(STATE_FOLDER / "lock", timeout=0))
