@@ -13,11 +13,13 @@ from retainer.alerts import policy
 from retainer.alerts.cooldowns import is_cooling_down_from_other_rules, rules_fingerprint
 from retainer.alerts.quotas import Ledger, claim_for
 from retainer.alerts.storms import StormLog, is_held
-from retainer.alerts.thresholds import Scores, fires, rearms
+from retainer.alerts.thresholds import Scores, fires, is_idle_as_asked, rearms
 from retainer.features.builder import Features
+from retainer.features.idle_ranks import percentile_among
 from retainer.profiles.batch import Profiles
 from retainer.profiles.rule_state import RuleState
 from retainer.schemas.attributes import AttributeValue, readable
+from retainer.schemas.contract import Description
 from retainer.schemas.days import NO_DAY, to_date, to_day
 from retainer.schemas.outputs import Alert, WithheldReason
 from retainer.schemas.predictions import PREDICTIONS
@@ -86,12 +88,14 @@ def find_due(
     for name, rule in settings.rules.items():
         if not (served := versions.live.get(rule.model)):
             continue
-        scores = _scores(profiles, features, rule, settings.alerts)
+        scores = _scores(profiles, features, rule, settings.alerts, served.description)
         if rule.must_rearm:
             _rearm(profiles, name, current & rearms(rule, scores))
         history_days = features.history_days if served.description.reads_usage else None
         fingerprint = rules_fingerprint(settings.rules, rule.model)
-        for row in np.flatnonzero(current & features.active & fires(rule, scores)).tolist():
+        eligible = current & features.active & is_idle_as_asked(rule, features.usage.idle_days)
+        stored = profiles.scores_of(rule.model)
+        for row in np.flatnonzero(eligible & fires(rule, scores)).tolist():
             details, as_of = profiles.details[row], int(features.as_of[row])
             state = details.alerts.get(name) or RuleState()
             if not state.is_due(rule, as_of):
@@ -104,7 +108,7 @@ def find_due(
             subject = subject_of(profiles, row, settings.alerts, as_of, days)
             if policy.matches(rule, subject):
                 details.alerts[name] = state
-                score = float(scores.probability[row]), float(scores.percentile[row])
+                score = float(stored["probability"][row]), float(stored["percentile"][row])
                 withheld = policy.obstacle(rule, settings.alerts, subject)
                 due.append(Due(row, name, rule, subject, state, *score, withheld, fingerprint))
     return due
@@ -161,13 +165,21 @@ def _rearm(profiles: Profiles, name: str, low: NDArray[np.bool_]) -> None:
             state.armed = True
 
 
-def _scores(profiles: Profiles, features: Features, rule: Rule, limits: AlertPolicy) -> Scores:
+def _scores(
+    profiles: Profiles,
+    features: Features,
+    rule: Rule,
+    limits: AlertPolicy,
+    description: Description,
+) -> Scores:
     """What the rule has no threshold on is left NaN."""
     stored, unused = profiles.scores_of(rule.model), np.full(len(profiles), np.nan, np.float32)
-    probability = stored["probability"]
+    probability, percentile = stored["probability"], stored["percentile"]
+    if idle := rule.idle_days:
+        percentile = percentile_among(percentile, description.idle_ranks, idle.min, idle.max)
     return Scores(
         probability,
-        stored["percentile"],
+        percentile,
         rise(profiles, rule.model) if rule.rise else unused,
         probability * features.numbers[limits.value_attribute or ""]
         if rule.expected_loss

@@ -26,6 +26,12 @@ def fires(rule: Rule, scores: Scores) -> NDArray[np.bool_]:
     return met
 
 
+def is_idle_as_asked(rule: Rule, idle_days: NDArray[np.float32]) -> NDArray[np.bool_]:
+    if rule.idle_days is None:
+        return np.ones(len(idle_days), bool)
+    return (idle_days >= rule.idle_days.min) & (idle_days <= rule.idle_days.max)
+
+
 def rearms(rule: Rule, scores: Scores) -> NDArray[np.bool_]:
     below = np.zeros(len(scores.probability), bool)
     if rule.rearm_probability:

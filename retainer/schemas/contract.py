@@ -86,6 +86,7 @@ class Description(Struct):
     preset: str = "default"
     trained_through: datetime.date | None = None
     simulated: bool = False  # trained on simulated subscribers
+    idle_ranks: list[list[int]] = []  # see features.idle_ranks
 
     @property
     def reads_usage(self) -> bool:

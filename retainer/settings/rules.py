@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from retainer.schemas.attributes import Attribute
 from retainer.schemas.contract import ModelName
+from retainer.schemas.days import LONG_SILENT_DAYS
 from retainer.schemas.predictions import PREDICTIONS
 from retainer.schemas.section import Section
 
@@ -23,6 +24,19 @@ class Range(Section):
 
     min: float | None = None
     max: float | None = None
+
+
+class IdleDays(Section):
+    """Inclusive bounds on the days since a line was last used."""
+
+    min: int = Field(0, ge=0, lt=LONG_SILENT_DAYS)  # no rule fires for a longer silence
+    max: int = Field(LONG_SILENT_DAYS - 1, ge=0)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min must not be above max")
+        return self
 
 
 Condition: TypeAlias = Range | bool | int | float | str | list[int | str]
@@ -45,6 +59,7 @@ class Rule(Section):
     expected_loss: float | None = Field(None, gt=0)
     rearm_probability: Probability | None = None
     rearm_top_percent: Percent | None = None
+    idle_days: IdleDays | None = None
     where: dict[str, Condition] = {}
     cooldown_days: int = Field(30, ge=1, le=3650)
     priority: int = 0  # the higher one gets a scarce contact

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from retainer.features.drift import reference_of
+from retainer.features.idle_ranks import count_by_idle_days
 from retainer.schemas.contract import Description
 from retainer.schemas.days import to_date
 from retainer.schemas.predictions import PREDICTIONS
@@ -62,11 +64,13 @@ def examine(
     metrics = {method: ranking_metrics(later.positive, x) for method, x in scores.items()}
     used = [column.name for column in description.numbers + description.categories]
     columns, offered = later.columns, later.offered.numbers + later.offered.categories
+    percentile = 100 * (rankdata(probability) - 0.5) / len(probability)
     described = replace(
         description,
         metrics=_headline(metrics[network], metrics[LIGHTGBM], later.positive, probability),
         references={name: reference_of(columns[name]) for name in used}
         | {"probability": reference_of(probability)},
+        idle_ranks=count_by_idle_days(percentile, columns["any.idle_days"]),
         trained_through=to_date(later.days[0] + PREDICTIONS[description.model].wait_days),
     )
     if segments is None:

@@ -9,6 +9,7 @@ import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -72,6 +73,12 @@ def test_both_models_go_live_with_metrics_and_references(trained):
         assert not names & {"left", "opted_out", "opted_in", "account_id", "gender"}
         assert described.metrics["auc"] > 0.5
         assert described.simulated
+        assert (
+            0
+            < np.sum(described.idle_ranks[4:])
+            < np.sum(described.idle_ranks)
+            <= len(found.positive)
+        )
         assert why_unfeedable(described, parse_settings({})) is None
 
 
