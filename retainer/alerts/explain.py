@@ -34,6 +34,6 @@ async def explain(
         row, effects = rows[index], outputs["effects"][index]
         filled = outputs["filled"][index].tolist() if "filled" in outputs else []
         imputed = {name: x for name, x in zip(names, filled, strict=False) if name in missing}
-        phrases = reasons(description, effects, features, row, profiles.details[row])
+        phrases = reasons(description, effects, features, row, profiles)
         explanations.append(Explanation(phrases, missing, imputed))
     return explanations

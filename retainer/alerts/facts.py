@@ -1,12 +1,19 @@
 """What reasons are made from, and how they put numbers."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from retainer.features.builder import Features
+from retainer.features.usage import daily_totals
+from retainer.profiles.batch import Profiles
 from retainer.profiles.details import Details
 from retainer.schemas.contract import Description
-from retainer.schemas.feeds import Unit
+from retainer.schemas.feeds import Feed, Unit
+from retainer.schemas.predictions import PREDICTIONS
 
 _UNITS: dict[Unit, tuple[float, str]] = {
     "number": (1, ""),
@@ -15,10 +22,19 @@ _UNITS: dict[Unit, tuple[float, str]] = {
 }
 
 
+class Interest(IntEnum):
+    """Reasons are told in this order."""
+
+    NEWS = 0  # something has changed, or is due soon
+    STANDING = 1  # true of this subscriber for some time
+    DULL = 2  # unknown, or as for anyone
+
+
 class Phrase(NamedTuple):
     text: str
     topics: frozenset[str] = frozenset()  # two phrases on one topic would repeat each other
-    notable: bool = True  # false where a value is unknown, or much as it always was
+    interest: Interest = Interest.STANDING
+    more_use: bool | None = None  # whether it tells of more use or of less, if of either
 
 
 @dataclass(frozen=True)
@@ -26,7 +42,21 @@ class Facts:
     description: Description
     features: Features
     row: int
-    details: Details
+    profiles: Profiles
+
+    @property
+    def details(self) -> Details:
+        return self.profiles.details[self.row]
+
+    @property
+    def is_welcome(self) -> bool:
+        """Then more use is a reason, and otherwise less."""
+        return PREDICTIONS[self.description.model].is_welcome
+
+    def daily_totals(self, feed: Feed) -> NDArray[np.float32]:
+        """[WINDOW_DAYS, field], with those of an open day, which averages may leave out."""
+        one = self.profiles.where(np.arange(len(self.profiles)) == self.row)
+        return np.asarray(daily_totals(one, {feed: self.features.calendar[feed]})[feed][0])
 
     def number(self, name: str) -> float:
         return float(self.features.numbers[name][self.row])

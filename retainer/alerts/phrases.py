@@ -2,12 +2,13 @@
 
 import math
 
-from retainer.alerts.facts import Facts, Phrase, counted
+from retainer.alerts.facts import Facts, Interest, Phrase, counted
 from retainer.alerts.usage_phrases import usage_phrase
 from retainer.profiles.details import MAX_HANDSETS
 from retainer.schemas.attributes import JOINED
 
 _DAYS_PER_MONTH = 30.44
+_NEAR_DAYS = 60  # a date that is this near, either way, is news
 
 
 def phrase(facts: Facts, group: str) -> Phrase:
@@ -20,18 +21,19 @@ def _handset_age(facts: Facts) -> Phrase:
     age, interval = facts.number("handset.age_days"), facts.number("handset.mean_interval_days")
     if math.isnan(age):
         return _handset(facts)
+    interest = Interest.NEWS if facts.is_welcome else Interest.STANDING  # an old one is due
     if math.isnan(interval):  # the first one on record may be older than the records
         if age < 60:
-            return Phrase(_date("", "handset first seen", -int(age)), notable=False)
-        return Phrase(f"handset at least {_duration(age)} old")
+            return Phrase(_date("", "handset first seen", -int(age)), interest=Interest.DULL)
+        return Phrase(f"handset at least {_duration(age)} old", interest=interest)
     usually = f", usually replaced after {_duration(interval)}" if interval >= 30 else ""
-    return Phrase(f"handset {_duration(age)} old{usually}")
+    return Phrase(f"handset {_duration(age)} old{usually}", interest=interest)
 
 
 def _handset(facts: Facts) -> Phrase:
     handsets = facts.details.handsets
     if not handsets:
-        return Phrase("no handset on record", notable=False)
+        return Phrase("no handset on record", interest=Interest.DULL)
     brand, model = handsets[0].brand, handsets[0].model
     name = model if model.casefold().startswith(brand.casefold()) else f"{brand} {model}"
     if len(handsets) == 1:
@@ -43,11 +45,15 @@ def _handset(facts: Facts) -> Phrase:
 def _attribute(facts: Facts, name: str) -> Phrase:
     label, value = name.replace("_", " "), facts.details.attribute(name)
     if value is None:
-        return Phrase(f"no {'joining date' if name == JOINED else label} on record", notable=False)
+        return Phrase(
+            f"no {'joining date' if name == JOINED else label} on record", interest=Interest.DULL
+        )
     if isinstance(value, bool):
         return Phrase(f"{label}: {'yes' if value else 'no'}")
     if isinstance(value, int):
-        return Phrase(_date(name, label, value - int(facts.features.as_of[facts.row])))
+        days_ahead = value - int(facts.features.as_of[facts.row])
+        interest = Interest.NEWS if abs(days_ahead) <= _NEAR_DAYS else Interest.STANDING
+        return Phrase(_date(name, label, days_ahead), interest=interest)
     shown = _number(value) if isinstance(value, float) else value
     return Phrase(f"aged {shown}" if name == "age" else f"{label}: {shown}")
 

@@ -1,23 +1,23 @@
 """Chooses an alert's reasons by the model's attributions, and names the inputs it lacked."""
 
 from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.facts import Facts, Phrase
+from retainer.alerts.facts import Facts, Interest, Phrase
 from retainer.alerts.phrases import phrase
 from retainer.features.builder import Features
-from retainer.profiles.details import Details
+from retainer.profiles.batch import Profiles
 from retainer.schemas.attributes import PROTECTED
 from retainer.schemas.contract import Description, Tensors
 from retainer.schemas.feeds import FEED_GROUP, SEQUENCES
 
 MAX_REASONS = 3
 NOTHING_STANDS_OUT = "nothing stands out from a typical subscriber"
-# After the first, a reason must account for this share of all that raised the score.
-_MIN_SHARE = 0.06
-_DULL_MIN_SHARE = 0.3  # a gap, or usage as it always was, tells a reader little
+# But for the strongest, a reason must account for this share of all that raised the score.
+_MIN_SHARES = {Interest.NEWS: 0.03, Interest.STANDING: 0.06, Interest.DULL: 0.3}
 
 
 def reasons(
@@ -25,23 +25,27 @@ def reasons(
     effects: NDArray[np.float32],
     features: Features,
     row: int,
-    details: Details,
+    profiles: Profiles,
 ) -> list[str]:
-    """The groups of inputs that raised the score most, strongest first."""
-    facts = Facts(description, features, row, details)
+    """Of the groups of inputs that raised the score: what has changed, then the strongest."""
+    facts = Facts(description, features, row, profiles)
     by_group = zip(effects.tolist(), description.groups, strict=True)
     raising = (entry for entry in by_group if entry[0] > 0 and entry[1] not in PROTECTED)
     ranked = sorted(raising, reverse=True)
     raised_by = sum(effect for effect, _ in ranked)
-    told: list[Phrase] = []
+    worthy: list[Phrase] = []
     for effect, group in ranked:
-        if len(told) == MAX_REASONS or (told and effect < _MIN_SHARE * raised_by):
+        if worthy and effect < min(_MIN_SHARES.values()) * raised_by:
             break
         new = phrase(facts, group)
-        repeats = any(new.text == old.text or new.topics & old.topics for old in told)
-        if not repeats and (new.notable or not told or effect >= _DULL_MIN_SHARE * raised_by):
+        is_contrary = new.more_use not in (None, facts.is_welcome)
+        if not is_contrary and (not worthy or effect >= _MIN_SHARES[new.interest] * raised_by):
+            worthy.append(new)
+    told: list[Phrase] = []
+    for new in sorted(worthy, key=attrgetter("interest")):
+        if not any(new.text == old.text or new.topics & old.topics for old in told):
             told.append(new)
-    return [reason.text for reason in told] or [NOTHING_STANDS_OUT]
+    return [reason.text for reason in told[:MAX_REASONS]] or [NOTHING_STANDS_OUT]
 
 
 def missing_inputs(description: Description, inputs: Tensors) -> list[list[str]]:

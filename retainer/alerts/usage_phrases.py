@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple
 
-from retainer.alerts.facts import Facts, Phrase, amount, counted
+import numpy as np
+
+from retainer.alerts.facts import Facts, Interest, Phrase, amount, counted
 from retainer.features.activity import ACTIVE, BEFORE, MONTH, UNKNOWN, WEEK
 from retainer.schemas.feeds import Feed, FeedKind, Measure
-from retainer.schemas.predictions import PREDICTIONS
 
 _NOTABLE_CHANGE = 0.15
 _NOTABLE_IDLE_DAYS = 3
@@ -23,15 +24,27 @@ _ACTIVITY = frozenset({"activity"})
 
 def usage_phrase(facts: Facts, group: str) -> Phrase | None:
     """None if the group is not one of usage."""
-    feed = next((feed for feed in facts.features.feeds if _measures(feed, group)), None)
+    feed = next((feed for feed in facts.features.calendar if _measures(feed, group)), None)
     if feed is None and group not in _OF_ANY_USE:
         return None
     if facts.idle_days >= _LONG_IDLE_DAYS and (feed is None or feed.use):
         return _silence(facts)
+    if new := _new_line(facts):
+        return _silence(facts) if facts.idle_days >= _NOTABLE_IDLE_DAYS else new
     if feed is None:
         return _OF_ANY_USE[group](facts)
     own = _BY_KIND[feed.kind](facts, feed) if group == feed.group else None
     return own or _usage(facts, feed, _measures(feed, group))
+
+
+def _new_line(facts: Facts) -> Phrase | None:
+    """The days before its first use would make every average look low, and every use a rise."""
+    activity = facts.features.usage.activity[facts.row]
+    days_ago = len(activity) - 1 - int((activity == ACTIVE).argmax())
+    if days_ago >= _SPAN_DAYS[MONTH] - 1:
+        return None
+    when = f"{counted(days_ago, 'day')} ago" if days_ago else "today"
+    return Phrase(f"first use on record {when}", _ACTIVITY)
 
 
 def _measures(feed: Feed, group: str) -> list[Measure]:
@@ -69,23 +82,36 @@ class _Series(NamedTuple):
 def _usage(facts: Facts, feed: Feed, measures: list[Measure]) -> Phrase:
     """A group's effect may come from a change or from the level, and the model does not say which.
 
-    A fall is told first and then a low level; where the outcome is welcome, a rise and a high one.
+    A fall is told, or else a low level; where the outcome is welcome, a rise or a high one.
     """
-    topics = _topics(feed, measures[0].fields)
+    topics, upwards = _topics(feed, measures[0].fields), facts.is_welcome
     known = [_Series.of(facts, feed, measure) for measure in measures]
     known = [series for series in known if not math.isnan(series.means[MONTH])]
     if not known:
-        return Phrase(f"no record of {measures[0].subject} in 30 days", topics, False)
-    changes = [change for series in known if (change := _change(series, facts.idle_days))]
-    upwards = PREDICTIONS[facts.description.model].is_welcome
-    if changes and changes[0][1] == upwards:
-        return Phrase(changes[0][0], topics)
+        return Phrase(f"no figures for {measures[0].subject} in 30 days", topics, Interest.DULL)
+    for series in known:
+        if change := _change(facts, series):
+            return Phrase(change, topics, Interest.NEWS, upwards)
     series = max(known, key=lambda series: series.means[MONTH] > 0)
     subject, level = series.measure.subject, f"at {series.rate(MONTH)}"
-    if series.means[MONTH] and _is_unusual(facts, series, upwards):
+    if not series.means[MONTH]:
+        return Phrase(_none_in(facts, series, MONTH), topics, Interest.DULL, more_use=False)
+    if _is_unusual(facts, series, upwards):
         return Phrase(f"{subject} {'high' if upwards else 'low'} {level}", topics)
-    steady = f"{subject} {level}" if series.means[MONTH] else f"no {subject} in 30 days"
-    return Phrase(changes[0][0] if changes else steady, topics, False)
+    return Phrase(f"{subject} {level}", topics, Interest.DULL)
+
+
+def _none_in(facts: Facts, series: _Series, span: int) -> str:
+    """For an average of zero, which leaves out unknown days and may leave out open ones."""
+    feed, subject, days = series.feed, series.measure.subject, _SPAN_DAYS[span]
+    places = [feed.field_names.index(name) for name in series.measure.fields]
+    totals = facts.daily_totals(feed)[-days:, places]
+    if (used := np.flatnonzero((totals > 0).any(axis=1))).size:
+        return f"{subject} on only {len(used)} of the last {days} days"
+    is_known = np.isfinite(totals).sum(axis=1) > 0
+    if is_known[:-1].all():  # the last is often still open
+        return f"no {subject} in {days} days"
+    return f"no {subject} on {counted(int(is_known.sum()), 'recent day')}"
 
 
 def _is_unusual(facts: Facts, series: _Series, upwards: bool) -> bool:
@@ -98,27 +124,30 @@ def _is_unusual(facts: Facts, series: _Series, upwards: bool) -> bool:
     return sum(shares[:at] if upwards else shares[at + 1 :]) > _UNUSUAL_SHARE * sum(shares)
 
 
-def _change(series: _Series, idle_days: float) -> tuple[str, bool] | None:
-    """The month, or the week where that says much more, against the days before. True is up."""
-    means, subject = series.means, series.measure.subject
+def _change(facts: Facts, series: _Series) -> str | None:
+    """The month, or the week where that says much more, against the days before.
+
+    Only a fall, or only a rise where the outcome is welcome.
+    """
+    means, subject, sign = series.means, series.measure.subject, 1 if facts.is_welcome else -1
     usual = means[BEFORE]
     if not usual > 0:
-        started = f"{subject} up from none to {series.rate(MONTH)}"
-        return (started, True) if usual == 0 and means[MONTH] > 0 else None
-    week, month = (means[span] / usual - 1 for span in (WEEK, MONTH))
+        has_started = sign > 0 and usual == 0 and means[MONTH] > 0
+        return f"{subject} up from none to {series.rate(MONTH)}" if has_started else None
+    week, month = (sign * (means[span] / usual - 1) for span in (WEEK, MONTH))
     # A week without any use is the silence's to report.
-    by_week = abs(week) > max(1.5 * abs(month), 2 * _NOTABLE_CHANGE) and not idle_days >= 7
+    by_week = week > max(1.5 * month, 2 * _NOTABLE_CHANGE) and not facts.idle_days >= 7
     span, change = (WEEK, week) if by_week and series.feed.kind != "sparse" else (MONTH, month)
     within = f"in {_SPAN_DAYS[span]} days"
-    if means[span] == 0:
-        return f"no {subject} {within}", False
-    if change > _HUGE_CHANGE:
-        before, now = series.amount(BEFORE), series.rate(span)
-        return f"{subject} up from {before} to {now} {within}", True
-    if abs(change) < _NOTABLE_CHANGE:
+    if change < _NOTABLE_CHANGE:
         return None
-    direction = "up" if change > 0 else "down"
-    return f"{subject} {direction} {abs(max(change, -0.99)):.0%} {within}", change > 0
+    if means[span] == 0:
+        return _none_in(facts, series, span)
+    if change > _HUGE_CHANGE:
+        return f"{subject} up from {series.amount(BEFORE)} to {series.rate(span)} {within}"
+    if sign > 0:
+        return f"{subject} up {change:.0%} {within}"
+    return f"{subject} down {min(change, 0.99):.0%} {within}"
 
 
 def _active_days(facts: Facts) -> Phrase:
@@ -130,18 +159,25 @@ def _active_days(facts: Facts) -> Phrase:
     days = usage.activity[facts.row, -_SPAN_DAYS[span] :]
     active, known = int((days == ACTIVE).sum()), int((days != UNKNOWN).sum())
     if not known:
-        return Phrase("no record of use in 30 days", _ACTIVITY, False)
+        return Phrase("no figures for any use in 30 days", _ACTIVITY, Interest.DULL)
     out_of = f"the last {known} days" if known == len(days) else counted(known, "recent day")
     changed = abs(shares[span] - shares[BEFORE]) >= _NOTABLE_CHANGE
     changed = changed and round(shares[BEFORE] * known) != active
-    usually = f", usually {shares[BEFORE] * known:.0f}" if changed else ""
-    return Phrase(f"active on {active} of {out_of}{usually}", _ACTIVITY, changed)
+    text = f"active on {active} of {out_of}"
+    if not changed:
+        return Phrase(text, _ACTIVITY, Interest.DULL)
+    usually = f"{text}, usually {shares[BEFORE] * known:.0f}"
+    return Phrase(usually, _ACTIVITY, Interest.NEWS, shares[span] > shares[BEFORE])
+
+
+def _less_use(text: str, topics: frozenset[str]) -> Phrase:
+    return Phrase(text, topics, Interest.NEWS, more_use=False)
 
 
 def _silence(facts: Facts) -> Phrase:
     if facts.idle_days >= _NOTABLE_IDLE_DAYS:
-        return Phrase(f"no activity for {counted(facts.idle_days, 'day')}", _ACTIVITY)
-    stopped = (_stopped(facts, feed) for feed in facts.features.feeds if feed.pattern_group)
+        return _less_use(f"no activity for {counted(facts.idle_days, 'day')}", _ACTIVITY)
+    stopped = (_stopped(facts, feed) for feed in facts.features.calendar if feed.pattern_group)
     return next(filter(None, stopped), None) or _active_days(facts)
 
 
@@ -154,7 +190,7 @@ def _stopped(facts: Facts, feed: Feed) -> Phrase | None:
         return None
     fields = feed.use or feed.field_names
     noun = feed.noun if len(fields) == len(feed.fields) else feed.field_named(fields[0]).title
-    return Phrase(f"no {noun} for {counted(idle, 'day')}", _topics(feed, fields))
+    return _less_use(f"no {noun} for {counted(idle, 'day')}", _topics(feed, fields))
 
 
 def _lapsed(facts: Facts, feed: Feed) -> Phrase | None:
@@ -176,9 +212,9 @@ def _at_zero(facts: Facts, feed: Feed) -> Phrase | None:
     run, days = (facts.number(f"{feed.name}.{name}") for name in ("days_at_zero", "zero_days_30d"))
     topics = frozenset({feed.group})
     if run >= _NOTABLE_IDLE_DAYS:
-        return Phrase(f"{feed.noun} at zero for {counted(run, 'day')}", topics)
+        return _less_use(f"{feed.noun} at zero for {counted(run, 'day')}", topics)
     if days >= _NOTABLE_IDLE_DAYS:
-        return Phrase(f"{feed.noun} at zero on {days:.0f} of the last 30 days", topics)
+        return _less_use(f"{feed.noun} at zero on {days:.0f} of the last 30 days", topics)
     return None
 
 

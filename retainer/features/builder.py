@@ -43,7 +43,7 @@ class Features:
     last_heard: NDArray[np.int32]  # the newest day of an attribute or a sighting, or `as_of`
     active: NDArray[np.bool_]  # neither closed nor long silent
     history_days: NDArray[np.int32]  # known days, from the first day of use in the window
-    feeds: Feeds  # all that are declared
+    calendar: Calendar  # of all feeds that are declared
     usage: UsageSummary
     numbers: dict[str, NDArray[np.float32]]  # derived inputs; number, date and flag attributes
     categories: dict[str, NDArray[np.object_]]
@@ -78,12 +78,13 @@ def build_features(
 ) -> Features:
     kinds = {column.name: column.kind for column in attribute_inputs(attributes)}
     traits = read_traits(profiles.details, kinds)
-    return features_from(summarise(profiles, calendar, traits), list(calendar), traits, attributes)
+    return features_from(summarise(profiles, calendar, traits), calendar, traits, attributes)
 
 
 def features_from(
-    usage: UsageSummary, feeds: Feeds, traits: Traits, attributes: Mapping[str, Attribute]
+    usage: UsageSummary, calendar: Calendar, traits: Traits, attributes: Mapping[str, Attribute]
 ) -> Features:
+    feeds = list(calendar)
     as_of = np.where(usage.as_of == NO_DAY, traits.last_described, usage.as_of)  # without usage
 
     handset_numbers, handset_tensors = _handset_features(traits.handsets, as_of)
@@ -107,7 +108,7 @@ def features_from(
         .view(np.uint8)
         .sum(axis=1, dtype=np.uint8)
         .astype(np.int32),
-        feeds=feeds,
+        calendar=calendar,
         usage=usage,
         numbers=numbers,
         categories=traits.categories,

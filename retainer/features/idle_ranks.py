@@ -27,4 +27,4 @@ def percentile_among(
     below = np.array(counts[fewest_days : most_days + 1]).sum(axis=0).cumsum()
     if not below[-1]:
         return percentile
-    return np.interp(percentile, _EDGES, [0, *(100 * below / below[-1])]).astype(np.float32)
+    return np.asarray(np.interp(percentile, _EDGES, [0, *(100 * below / below[-1])]), np.float32)

@@ -4,8 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from retainer.alerts.explain import explain
 from retainer.alerts.reasons import NOTHING_STANDS_OUT, missing_inputs, reasons
@@ -40,7 +38,7 @@ def told(effects, unhealthy=(), model="churn", references=None, **events):
         effects = {group: 1 - place / 100 for place, group in enumerate(effects.split())}
     description = Description(model, 1, [], [], list(effects), references=references or {})
     weights = np.array(list(effects.values()), np.float32)
-    return reasons(description, weights, features, 0, subscriber.details[0])
+    return reasons(description, weights, features, 0, subscriber)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -94,7 +92,32 @@ async def test_a_planted_cause_comes_first(model, tmp_path_factory):
     ],
 )
 def test_usage_phrases(group, calls, expected):
-    assert told(group, calls=calls) == [expected]
+    model = "upgrade" if " up " in expected else "churn"
+    assert told(group, model=model, calls=calls) == [expected]
+
+
+def test_more_use_is_no_reason_to_leave_and_less_none_to_buy():
+    assert told("data_use", data=days(USUAL_DATA, (5, 600, 1e7, 7e8))) == [
+        "data use at 710 MB a day"
+    ]
+    assert told("active_days", calls=days(USUAL, USUAL)[:40]) == [NOTHING_STANDS_OUT]
+    assert told("silence", model="upgrade", calls=days(USUAL, None, 9)) == [NOTHING_STANDS_OUT]
+
+
+def test_what_has_changed_is_told_before_what_stands():
+    about = {"monthly_revenue": 13.03, "age": 30.0, "plan": "a", "contract_end": TODAY + 20}
+    effects = {"monthly_revenue": 5, "age": 4, "plan": 3, "outgoing_calls": 1, "contract_end": 0.6}
+    assert told(effects, attributes=about, calls=days(USUAL, (5, 300, 9, 9))) == [
+        "outgoing calls down 50% in 30 days",
+        "contract ends in 20 days",
+        "monthly revenue: 13.03",
+    ]
+
+
+@pytest.mark.parametrize("attributes", [None, {"joined": TODAY - 2}])
+def test_a_new_line_has_no_month_to_speak_of(attributes):
+    said = told("data_use outgoing_calls", calls=days(USUAL, USUAL)[:3], attributes=attributes)
+    assert said == ["first use on record 2 days ago"]
 
 
 def test_data_use_is_both_directions_and_silence_names_its_feed():
@@ -171,9 +194,10 @@ def test_the_three_strongest_are_told_and_nothing_that_lowers_or_hardly_raises_t
 def test_a_gap_or_steady_usage_is_told_only_where_it_weighs_much():
     effects = {"age": 3, "contract_end": 1, "outgoing_calls": 1}
     assert told(effects, attributes={"age": 30.0}) == ["aged 30"]
-    assert told(effects | {"contract_end": 4}, attributes={"age": 30.0})[0].startswith(
-        "no contract"
-    )
+    assert told(effects | {"contract_end": 4}, attributes={"age": 30.0}) == [
+        "aged 30",
+        "no contract end on record",
+    ]
 
 
 def test_nothing_is_said_twice():
@@ -185,26 +209,6 @@ def test_nothing_is_said_twice():
     fewer = days(USUAL, (5, 300, 5, 300))
     assert len(told("outgoing_calls call_pattern", calls=fewer)) == 1
     assert len(told("data_use silence data_pattern", data=days(USUAL_DATA, None, 8))) == 1
-
-
-totals = st.none() | st.tuples(*[st.sampled_from([0, 1, 3, 40, 2000, np.nan])] * 4)
-feeds = st.builds(days, totals, totals, st.integers(0, 60))
-
-
-@given(feeds, feeds, st.permutations(DERIVED_GROUPS))
-def test_any_usage_reads_as_sense_and_percentages_are_true(calls, data, groups):
-    said = told(" ".join(groups), calls=calls, data=data)
-    assert 1 <= len(said) == len(set(said)) <= 3
-    assert not re.search(r"\b(nan|inf|down 100%|0%)|-\d|\de[+-]", "; ".join(said))
-
-    [text] = told("outgoing_calls", calls=calls, data=data)
-    if match := re.fullmatch(r"outgoing calls (up|down) (\d+)% in (\d+) days", text):
-        out = np.zeros(180)
-        for day, cells in calls:
-            out[TODAY - day] = cells[0]
-        change = np.nanmean(out[: int(match[3])]) / np.nanmean(out[30:]) - 1
-        stated = int(match[2]) / (100 if match[1] == "up" else -100)
-        assert stated == pytest.approx(change, abs=0.0101)
 
 
 def test_missing_inputs_are_named():

@@ -137,7 +137,7 @@ def test_it_gives_every_input_and_a_fall_is_a_reason(feed):
     }
     assert np.isnan([features.numbers[name] for name in others]).all()
 
-    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles.details[0])
+    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles)
     assert re.fullmatch(r"[a-z -]+ down (87|90)% in 30 days", phrase(facts, own[0].group).text)
     assert (features.history_days[0] > 0) == bool(feed.use)
 
@@ -160,7 +160,7 @@ def test_a_field_that_stops_is_broken(feed):
 def reason_and_inputs(feed, values):
     profiles = profile(with_days(feed, values), with_days(CALLS, dict.fromkeys(range(180), 1)))
     features = build_features(profiles, closed(feed, CALLS), {})
-    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles.details[0])
+    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles)
     return phrase(facts, feed.group).text, {n: x[0] for n, x in features.numbers.items()}
 
 

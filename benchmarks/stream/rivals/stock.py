@@ -48,7 +48,9 @@ class StockScorer:
         """Returns at once, so that the next batch is prepared while this one is scored."""
         traits = profiles.traits(self._settings.attributes)
         usage = windows.summarise(profiles, self._calendar, traits.joined)
-        features = features_from(usage, FEEDS.values(), traits, self._settings.attributes)
+        features = features_from(
+            usage, dict.fromkeys(FEEDS.values()), traits, self._settings.attributes
+        )
         return profiles, features, {model: self._call(model, features) for model in MODELS}
 
     def collect(self, submitted):
