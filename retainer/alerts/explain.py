@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from retainer.alerts.facts import Explained
 from retainer.alerts.reasons import missing_inputs, reasons
 from retainer.features.builder import Features
 from retainer.features.inputs import model_inputs
@@ -29,11 +30,11 @@ async def explain(
     inputs = {name: tensor[rows] for name, tensor in model_inputs(features, description).items()}
     outputs = await predictor.call(description.model, served.version, EXPLAIN, inputs)
     names = [column.name for column in description.numbers]
-    explanations = []
+    explained, explanations = Explained(profiles, features.calendar, rows), []
     for index, missing in enumerate(missing_inputs(description, inputs)):
         row, effects = rows[index], outputs["effects"][index]
         filled = outputs["filled"][index].tolist() if "filled" in outputs else []
         imputed = {name: x for name, x in zip(names, filled, strict=False) if name in missing}
-        phrases = reasons(description, effects, features, row, profiles)
+        phrases = reasons(description, effects, features, row, explained)
         explanations.append(Explanation(phrases, missing, imputed))
     return explanations

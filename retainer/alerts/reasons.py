@@ -6,10 +6,9 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from retainer.alerts.facts import Facts, Interest, Phrase
+from retainer.alerts.facts import Explained, Facts, Interest, Phrase
 from retainer.alerts.phrases import phrase
 from retainer.features.builder import Features
-from retainer.profiles.batch import Profiles
 from retainer.schemas.attributes import PROTECTED
 from retainer.schemas.contract import Description, Tensors
 from retainer.schemas.feeds import FEED_GROUP, SEQUENCES
@@ -25,10 +24,10 @@ def reasons(
     effects: NDArray[np.float32],
     features: Features,
     row: int,
-    profiles: Profiles,
+    explained: Explained,
 ) -> list[str]:
     """Of the groups of inputs that raised the score: what has changed, then the strongest."""
-    facts = Facts(description, features, row, profiles)
+    facts = Facts(description, features, row, explained)
     by_group = zip(effects.tolist(), description.groups, strict=True)
     raising = (entry for entry in by_group if entry[0] > 0 and entry[1] not in PROTECTED)
     ranked = sorted(raising, reverse=True)
@@ -41,11 +40,21 @@ def reasons(
         is_contrary = new.more_use not in (None, facts.is_welcome)
         if not is_contrary and (not worthy or effect >= _MIN_SHARES[new.interest] * raised_by):
             worthy.append(new)
+            if len(worthy) >= MAX_REASONS and _is_all_news(_told(worthy)):
+                break  # nothing weaker could take a place
+    return [reason.text for reason in _told(worthy)] or [NOTHING_STANDS_OUT]
+
+
+def _told(worthy: list[Phrase]) -> list[Phrase]:
     told: list[Phrase] = []
     for new in sorted(worthy, key=attrgetter("interest")):
         if not any(new.text == old.text or new.topics & old.topics for old in told):
             told.append(new)
-    return [reason.text for reason in told[:MAX_REASONS]] or [NOTHING_STANDS_OUT]
+    return told[:MAX_REASONS]
+
+
+def _is_all_news(told: list[Phrase]) -> bool:
+    return len(told) == MAX_REASONS and told[-1].interest == Interest.NEWS
 
 
 def missing_inputs(description: Description, inputs: Tensors) -> list[list[str]]:

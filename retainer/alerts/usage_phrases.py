@@ -39,8 +39,7 @@ def usage_phrase(facts: Facts, group: str) -> Phrase | None:
 
 def _new_line(facts: Facts) -> Phrase | None:
     """The days before its first use would make every average look low, and every use a rise."""
-    activity = facts.features.usage.activity[facts.row]
-    days_ago = len(activity) - 1 - int((activity == ACTIVE).argmax())
+    days_ago = facts.days_since_first_use
     if days_ago >= _SPAN_DAYS[MONTH] - 1:
         return None
     when = f"{counted(days_ago, 'day')} ago" if days_ago else "today"
@@ -105,7 +104,7 @@ def _none_in(facts: Facts, series: _Series, span: int) -> str:
     """For an average of zero, which leaves out unknown days and may leave out open ones."""
     feed, subject, days = series.feed, series.measure.subject, _SPAN_DAYS[span]
     places = [feed.field_names.index(name) for name in series.measure.fields]
-    totals = facts.daily_totals(feed)[-days:, places]
+    totals = facts.explained.daily_totals(feed, facts.row)[-days:, places]
     if (used := np.flatnonzero((totals > 0).any(axis=1))).size:
         return f"{subject} on only {len(used)} of the last {days} days"
     is_known = np.isfinite(totals).sum(axis=1) > 0

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from retainer.alerts.explain import explain
+from retainer.alerts.facts import Explained
 from retainer.alerts.reasons import NOTHING_STANDS_OUT, missing_inputs, reasons
 from retainer.features.builder import TENSOR_GROUPS, build_features, derived_inputs
 from retainer.features.drift import reference_of
@@ -38,7 +39,7 @@ def told(effects, unhealthy=(), model="churn", references=None, **events):
         effects = {group: 1 - place / 100 for place, group in enumerate(effects.split())}
     description = Description(model, 1, [], [], list(effects), references=references or {})
     weights = np.array(list(effects.values()), np.float32)
-    return reasons(description, weights, features, 0, subscriber)
+    return reasons(description, weights, features, 0, Explained(subscriber, features.calendar, [0]))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from retainer.alerts.facts import Explained
 from retainer.alerts.reasons import NOTHING_STANDS_OUT, reasons
 from retainer.features.builder import TENSOR_GROUPS, build_features
 from retainer.features.feed_inputs import usage_inputs
@@ -119,6 +120,15 @@ class Line:
         assert np.isnan(self.series(subject)[:30]).all()
 
 
+def reason(model, group, profiles, features):
+    described, explained = (
+        Description(model, 1, [], [], [group]),
+        Explained(profiles, features.calendar, [0]),
+    )
+    [text] = reasons(described, np.ones(1, np.float32), features, 0, explained)
+    return text
+
+
 def assert_about(shown, value):
     stated = {"none": 0, "under 0.01": 0.005}.get(shown)
     stated = float(shown.replace(",", "")) if stated is None else stated
@@ -157,8 +167,7 @@ outages = st.builds(
 def test_each_phrase_is_true_and_reads_in_the_direction_of_the_risk(habits, age, outage, model):
     line = Line(habits, age, outage, model)
     for group in GROUPS:
-        described = Description(model, 1, [], [], [group])
-        [text] = reasons(described, np.ones(1, np.float32), line.features, 0, line.profiles)
+        text = reason(model, group, line.profiles, line.features)
         if text != NOTHING_STANDS_OUT:
             [(check, found)] = [(c, m) for p, c in CHECKS.items() if (m := re.fullmatch(p, text))]
             check(line, *found.groups())
@@ -168,8 +177,5 @@ def test_a_call_on_an_open_day_is_not_denied():
     calls = [(TODAY - ago, [0 if 0 < ago < 7 else 9, 9, 9, 9]) for ago in range(1, 180)]
     profiles = profile(Changes(["a"], {CALLS: usage((TODAY, [1, 1, 1, 1]), *calls)}))
     calendar = EMPTY_CALENDAR | {CALLS: FeedCalendar(TODAY - 1, TODAY - 179)}
-    described = Description("churn", 1, [], [], ["outgoing_calls"])
-    features = build_features(profiles, calendar, {})
-    assert reasons(described, np.ones(1, np.float32), features, 0, profiles) == [
-        "outgoing calls on only 1 of the last 7 days"
-    ]
+    said = reason("churn", "outgoing_calls", profiles, build_features(profiles, calendar, {}))
+    assert said == "outgoing calls on only 1 of the last 7 days"

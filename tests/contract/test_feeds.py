@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from retainer.alerts.facts import Facts
+from retainer.alerts.facts import Explained, Facts
 from retainer.alerts.phrases import phrase
 from retainer.features.builder import build_features, derived_inputs
 from retainer.features.feed_inputs import usage_inputs
@@ -137,7 +137,12 @@ def test_it_gives_every_input_and_a_fall_is_a_reason(feed):
     }
     assert np.isnan([features.numbers[name] for name in others]).all()
 
-    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles)
+    facts = Facts(
+        Description("churn", 1, [], [], []),
+        features,
+        0,
+        Explained(profiles, features.calendar, [0]),
+    )
     assert re.fullmatch(r"[a-z -]+ down (87|90)% in 30 days", phrase(facts, own[0].group).text)
     assert (features.history_days[0] > 0) == bool(feed.use)
 
@@ -160,7 +165,12 @@ def test_a_field_that_stops_is_broken(feed):
 def reason_and_inputs(feed, values):
     profiles = profile(with_days(feed, values), with_days(CALLS, dict.fromkeys(range(180), 1)))
     features = build_features(profiles, closed(feed, CALLS), {})
-    facts = Facts(Description("churn", 1, [], [], []), features, 0, profiles)
+    facts = Facts(
+        Description("churn", 1, [], [], []),
+        features,
+        0,
+        Explained(profiles, features.calendar, [0]),
+    )
     return phrase(facts, feed.group).text, {n: x[0] for n, x in features.numbers.items()}
 
 

@@ -4,6 +4,8 @@ import json
 import shutil
 import socket
 
+import pytest
+
 from retainer.local.processes import LOOPBACK, free_port
 from retainer.local.redis import LocalRedis
 from retainer.profiles.calendar import EMPTY_CALENDAR
@@ -111,6 +113,7 @@ def test_it_says_which_servers_are_away_and_carries_on_when_one_is_back(deployme
         site.wait_until(lambda: "Redis at" not in site.request("/").text)
 
 
+@pytest.mark.slow
 def test_outcomes_with_and_without_a_dashboard(deployment):
     raised = YESTERDAY - 70
     lost = {f"sent {n}": n < 4 for n in range(40)} | {f"held {n}": n < 10 for n in range(20)}

@@ -75,6 +75,7 @@ def test_events_that_another_deployment_takes_from_the_group(impatient):
     assert f"share the consumer group {servers['kafka']['group']!r}" in problem
 
 
+@pytest.mark.slow
 def test_a_worker_that_waits_for_a_hung_model_server_says_so(deployment, models):
     port = free_port()
     deployment.configure(

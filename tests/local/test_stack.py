@@ -85,6 +85,7 @@ def test_the_demo_shows_both_kinds_of_alert_and_leaves_nothing(tmp_path, monkeyp
     assert not (tmp_path / ".retainer" / "running.json").exists()
 
 
+@pytest.mark.slow
 def test_up_keeps_its_state_and_starts_only_what_is_not_named(
     tmp_path, monkeypatch, kafka, model_server
 ):

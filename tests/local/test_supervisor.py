@@ -1,7 +1,7 @@
 import re
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 
-import grpc
 import pytest
 
 from retainer.local.demo_token import users_token
@@ -51,15 +51,8 @@ def test_the_demo_takes_the_token_from_the_environment_before_the_file(tmp_path,
     assert users_token() == "long-enough-to-be-one"
 
 
-async def test_children_start_while_grpc_is_at_work(tmp_path):
-    server = grpc.server(ThreadPoolExecutor(1))
-    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    statuses = set()
-    for _ in range(150):
-        async with grpc.aio.insecure_channel(address) as channel:
-            with pytest.raises(grpc.RpcError, match="UNIMPLEMENTED"):
-                await channel.unary_unary("/no/method")(b"")
-            statuses |= {Child("it", ["true"], tmp_path / "log").process.wait() for _ in range(3)}
-    server.stop(0)
-    assert statuses == {0}
+def test_children_start_while_grpc_is_at_work(tmp_path):
+    """Three at once, as the race shows only on a busy machine."""
+    command = [sys.executable, "-m", "tests.local.forks", tmp_path / "log"]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    assert [run.communicate()[0] for run in runs] == ["{0}\n"] * 3

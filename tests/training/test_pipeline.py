@@ -119,7 +119,9 @@ def test_the_command_repeats_for_a_seed_and_prints_no_library_noise(history, tmp
         (done, first), (_, second) = pool.map(run, (tmp_path / "first", tmp_path / "second"))
     assert first == second  # the charts hold every curve's points, so the scores are equal too
     assert "upgrade: epoch 2" in done.stderr
-    ours = r"(Reading|Building|(calls|data|sms|topups|balance|subscribers|handsets|churn|upgrade):) "
+    ours = (
+        r"(Reading|Building|(calls|data|sms|topups|balance|subscribers|handsets|churn|upgrade):) "
+    )
     assert [line for line in done.stderr.splitlines() if not re.match(ours, line)] == []
     assert "churn version 1 (live)" in done.stdout
 
