@@ -23,6 +23,8 @@ from retainer.schemas.feeds import CALLS
 from retainer.settings.load import parse_settings
 from retainer.store import commit, migration
 from retainer.store.counts import read_filled
+from retainer.store.scan import PAGE
+from retainer.store.spellings import find_two_spellings
 from tests.builders import changes, profile
 from tests.dashboard.site import Site
 from tests.deployment import ALERT_EVERYONE, YESTERDAY, Deployment, call_event
@@ -67,6 +69,19 @@ def test_setting_a_country_waits_for_a_migration_that_merges_the_spellings(deplo
     assert deployment.run("erase", "07700 900555").stdout == "Erased +447700900555.\n"
     site.wait_until(lambda: "07700900555" not in site.alerted_ids())
     assert "0555" not in deployment.run("tail", "alerts", "--from-start", "--until-end").stdout
+
+
+def test_two_spellings_are_found_among_other_peoples_keys(deployment):
+    theirs = [f"theirs:{number}" for number in range(20 * PAGE)]
+
+    async def found(redis):
+        await redis.call("mset", dict.fromkeys(theirs + redis.profile_keys(0, [E164, BARE]), "x"))
+        try:
+            return await find_two_spellings(redis)
+        finally:
+            await redis.call("delete", *theirs)
+
+    assert set(deployment.with_redis(found)) == {E164, BARE}
 
 
 def in_format_2(events, attributes=(), alerts=()):
